@@ -1,0 +1,1 @@
+"""Private. Checkers that judge a result without the analysis that produced it."""

@@ -1,0 +1,1 @@
+"""Private. Source text, edits, diagnostics, and the ops and values read from MLIR text."""

@@ -1,0 +1,1 @@
+"""Private. PTO and VPTO: the reader, the op tables, the verifier and the passes."""

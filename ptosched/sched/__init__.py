@@ -1,0 +1,1 @@
+"""Private. The scheduler core. Nothing in here knows a target or an op by name."""
