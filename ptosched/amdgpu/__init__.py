@@ -1,0 +1,1 @@
+"""Private. AMDGPU assembly and LLVM MIR: readers, instruction facts, waits and hazards."""
