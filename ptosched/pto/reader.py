@@ -25,7 +25,7 @@ _DIALECT_OF_BARE = {
 }
 # A word that starts a line, and is not shaped like a clause of the op before it.
 _STRAY_WORD = re.compile(
-    r"(?!(?:to|step|else|do|ins|outs|iter_args|attributes|loc|in|into|private)\b)"
+    r"(?!(?:to|step|else|do|ins|outs|iter_args|attributes|loc|in|into|private|case|default)\b)"
     r"[^\W\d]\w*+(?![ \t]*[(\[<=,:])"
 )
 _MAX_RESULTS = 4096

@@ -1,0 +1,76 @@
+"""A machine model. model_file.py reads one, and docs/model-file.md explains each field."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Reservation(NamedTuple):
+    """Holds one unit of a resource for `cycles`, starting `at` cycles after issue.
+
+    `units` is how many of the resource's units can serve, counted from the first.
+    """
+
+    resource: str
+    units: int
+    cycles: int = 1
+    at: int = 0
+
+
+class SchedClass(NamedTuple):
+    """`slots` is what it takes of the issue width; a class with none costs nothing."""
+
+    name: str
+    latency: int = 0
+    forward: int = 0
+    slots: int = 0
+    reserves: tuple[Reservation, ...] = ()
+    forward_to: Mapping[str, int] = {}
+    interval_to: Mapping[str, int] = {}
+    lane: str = ""
+    published: bool = False
+    known: bool = True
+
+    def delay_to(self, reader: "SchedClass") -> int:
+        """Cycles from this one's start until the reader of its result can start."""
+        return self.forward_to.get(reader.name, self.forward)
+
+
+STRUCTURAL = SchedClass("structural", published=True)
+
+
+class OutOfOrder(NamedTuple):
+    enter: int
+    leave: int
+    queue: int
+    unqueued: str
+    ports: str
+    port_queue: int
+    in_flight: int
+    renamed: str
+    registers: int
+    release: int
+
+
+class Model(NamedTuple):
+    """`pressure_sets` gives each set's limit, or None where it has none."""
+
+    name: str
+    target: str
+    issue_width: int
+    resources: Mapping[str, int]
+    pressure_sets: Mapping[str, int | None]
+    classes: Mapping[str, SchedClass]
+    class_of_op: Mapping[str, SchedClass]
+    unknown: SchedClass
+    out_of_order: OutOfOrder | None = None
+
+    def class_for(self, *keys: str) -> SchedClass:
+        """The class that lists the first key under `ops` or has it as its name, else the next."""
+        for key in keys:
+            if found := self.class_of_op.get(key) or self.classes.get(key):
+                return found
+        return self.unknown
+
+    @property
+    def limits(self) -> dict[str, int]:
+        return {name: limit for name, limit in self.pressure_sets.items() if limit is not None}
