@@ -43,7 +43,7 @@ class Target(NamedTuple):
         )
 
     def occupancy(self, vector: int, scalar: int, accumulator: int = 0) -> int:
-        """Waves on one SIMD, as far as registers decide it. `scalar` leaves out VCC and the like."""
+        """Waves on one SIMD, as far as registers decide. `scalar` leaves out VCC and the like."""
         if accumulator:
             vector = _round_up(vector, _ACCUMULATOR_ALIGNMENT) + accumulator
         by_vectors = self.vector_file // _round_up(max(vector, 1), self.vector_granule)
