@@ -1,0 +1,14 @@
+"""Private. `ptosched-dispatch`: replays an NPU run under another dispatch policy.
+
+    cli.py        options become a setup
+    views/        rich, JSON and Perfetto views of a finished study
+    study.py      replays, checks and measures
+    check.py      is a run legal? Knows nothing of sim/
+    metrics.py    figures of a run, recorded or replayed, and the bounds
+    read/         graphs and recordings become a workload
+    sim/          the simulator; the policies are in sim/policies.py
+    workload.py   tasks, and the record of a subtask that ran
+    machine.py    clusters, threads and overheads
+
+Times are whole nanoseconds, so that sums are exact. Users see microseconds.
+"""

@@ -1,0 +1,48 @@
+"""Simulated time, and whose turn it is."""
+
+import heapq
+import random
+from collections.abc import Iterator, Sequence
+
+NEVER = 2**100
+
+# An actor yields the time at which it wants to go on.
+Actor = Iterator[int]
+
+
+class Clock:
+    """Runs actors in order of time.
+
+    Actors due at one instant take turns, in rounds. Within a round, seed 0 goes by index and any
+    other seed draws lots.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.now = 0
+        self._round = 0
+        self._lots = random.Random(seed) if seed else None
+        self._agenda: list[tuple[int, int, float, int]] = []  # time, round, lot, actor
+        self._turns: dict[int, tuple[int, int, float, int]] = {}  # each actor's entry that counts
+
+    def run(self, actors: Sequence[Actor]) -> None:
+        """Go on until no actor has anything more to wait for."""
+        for index in range(len(actors)):
+            self.bring_forward(index, 0)
+        while self._agenda:
+            turn = heapq.heappop(self._agenda)
+            index = turn[-1]
+            if self._turns.get(index) is turn:
+                del self._turns[index]
+                self.now, self._round = turn[:2]
+                self.bring_forward(index, next(actors[index], NEVER))
+
+    def bring_forward(self, actor: int, time: int) -> None:
+        """Give an actor a turn at `time`, unless it has one by then."""
+        booked = self._turns.get(actor)
+        if time >= (booked[0] if booked else NEVER):
+            return
+        lot = self._lots.random() if self._lots else 0.0
+        when = (time, 0) if time > self.now else (self.now, self._round + 1)
+        turn = (*when, lot, actor)
+        self._turns[actor] = turn
+        heapq.heappush(self._agenda, turn)

@@ -1,0 +1,123 @@
+"""A scheduler thread's loop: poll, then drain or else wire, complete dummies and dispatch.
+
+A real thread spins. This one sleeps through the turns that would find nothing, and wakes inside
+the turn that the spinning thread would be in, so that work grows with events and not with time.
+"""
+
+from collections.abc import Generator
+
+from ptosched.dispatch.sim.clock import NEVER, Actor
+from ptosched.dispatch.sim.dispatcher import Dispatcher
+from ptosched.dispatch.sim.queues import Job
+from ptosched.dispatch.sim.runtime import Runtime, Setup
+from ptosched.dispatch.sim.wiring import Inbox, orchestrator
+from ptosched.dispatch.workload import Execution, Workload
+
+
+def simulate(workload: Workload, setup: Setup) -> list[Execution]:
+    runtime = Runtime(workload, setup)
+    actors = [Thread(runtime, index).run() for index in range(setup.machine.threads)]
+    if runtime.policy.orchestrator_wires:
+        actors.append(orchestrator(runtime))
+    runtime.clock.run(actors)
+    return runtime.executions
+
+
+class Thread:
+    def __init__(self, runtime: Runtime, index: int) -> None:
+        self._runtime = runtime
+        self._clock = runtime.clock
+        self._costs = runtime.costs
+        self._index = index
+        self._pool = runtime.pools[index]
+        self._dispatcher = Dispatcher(runtime, index)
+        wires = index == 0 and not runtime.policy.orchestrator_wires
+        self._inbox = Inbox(runtime.submissions if wires else [])
+        self._takes_dummies = index == 0 or runtime.policy.shared_dummies
+
+    def run(self) -> Actor:
+        """Every turn uses up an event or ends in sleep, so the clock runs out with the tasks."""
+        turn_start = 0
+        while True:
+            yield from self._poll(turn_start)
+            if self._runtime.drain:
+                yield from self._dispatcher.take_part(self._runtime.drain)
+                did_chores = False
+            else:
+                did_chores = yield from self._do_chores()
+                yield from self._dispatcher.dispatch()
+            if did_chores or self._dispatcher.acted:
+                turn_start = self._clock.now
+                yield turn_start
+            else:
+                turn_start = yield from self._sleep()
+
+    @property
+    def _turn_length(self) -> int:
+        """The length of a turn that finds nothing."""
+        return self._costs.loop + self._costs.poll * self._pool.busy_count
+
+    def _poll(self, turn_start: int) -> Actor:
+        time, poll = turn_start + self._costs.loop, self._costs.poll
+        for core in self._pool.cores:
+            if core.running:
+                time += poll
+            while core.news_at <= time and core.running:
+                if not core.acknowledged:
+                    self._pool.acknowledge(core)
+                    continue
+                job = core.running.job
+                time += self._costs.retire
+                if time > self._clock.now:
+                    yield time
+                self._pool.retire(core)
+                self._runtime.pool_changed(self._index)
+                job.unfinished -= 1
+                if not job.unfinished:
+                    yield from self._complete(job)
+                time = self._clock.now
+        if time > self._clock.now:
+            yield time
+
+    def _complete(self, job: Job) -> Actor:
+        if self._costs.release:
+            wired = sum(consumer.wired for consumer in job.consumers)
+            yield from self._spend(wired * self._costs.release)
+        for consumer in self._runtime.complete(job):
+            self._dispatcher.accept(consumer)
+
+    def _do_chores(self) -> Generator[int, None, bool]:
+        runtime = self._runtime
+        submitted = self._inbox.take(self._clock.now, self._turn_length)
+        for job in submitted:
+            yield from self._spend(self._costs.wire)
+            runtime.wire(job)
+        if not (self._takes_dummies and runtime.dummies.jobs):
+            return bool(submitted)
+        for job in runtime.dummies.pop(runtime.policy.dummies_per_turn):
+            yield from self._spend(self._costs.retire)
+            yield from self._complete(job)
+        return True
+
+    def _spend(self, cost: int) -> Actor:
+        if cost:
+            yield self._clock.now + cost
+
+    def _sleep(self) -> Generator[int, None, int]:
+        """Sleep until something may have changed, and return the start of the turn under way."""
+        runtime, asleep_at, turn_length = self._runtime, self._clock.now, self._turn_length
+        draining = bool(runtime.drain)
+        alarm = min([core.news_at for core in self._pool.cores], default=NEVER)
+        if not draining:
+            alarm = min(alarm, self._inbox.next_look(asleep_at, turn_length))
+            if runtime.has_queued_work:
+                alarm = min(alarm, *(seen.next_change(asleep_at) for seen in runtime.reputations))
+        runtime.sleepers.add(self._index)
+        yield alarm
+        runtime.sleepers.remove(self._index)
+        if not turn_length:
+            return self._clock.now
+        skipped = max(0, (self._clock.now - asleep_at - 1) // turn_length)
+        if not draining:
+            self._inbox.skip(skipped)
+        return asleep_at + skipped * turn_length
