@@ -1,3 +1,11 @@
-"""ptosched: a checked scheduler for PTO/VPTO and AMDGPU."""
+"""ptosched: a checked scheduler for PTO/VPTO and AMDGPU.
 
+The names in `__all__` are the public interface; docs/python.md describes them. Every submodule
+is private and may change in any release.
+"""
+
+from ptosched.api import Error, Result, run
+from ptosched.options import Options
+
+__all__ = ["Error", "Options", "Result", "run"]
 __version__ = "0.1.0"

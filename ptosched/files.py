@@ -10,6 +10,7 @@ from ptosched.ir.limits import MAX_FILE_BYTES
 from ptosched.ir.source import Location, Source
 
 STANDARD_STREAM = "-"
+_STANDARD_OUTPUT = 1
 _MLIR_BYTECODE = b"ML\xefR"
 
 
@@ -28,6 +29,8 @@ def read_source(path: str | Path) -> Source:
         raise InputError(Location(name), f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     if data.startswith(_MLIR_BYTECODE):
         raise InputError(Location(name), "this is MLIR bytecode; ptosched reads the text form")
+    if b"\0" in data[:4096]:
+        raise InputError(Location(name), "this is binary or UTF-16, not UTF-8 text")
     try:
         return Source(name, data.decode())
     except UnicodeDecodeError as error:
@@ -35,6 +38,18 @@ def read_source(path: str | Path) -> Source:
         place = Location(name, before.count(b"\n") + 1, len(before) - before.rfind(b"\n"))
         message = f"not UTF-8 text (byte 0x{data[error.start]:02x}); save the file as UTF-8"
         raise InputError(place, message) from None
+
+
+def write_standard_output(text: str) -> None:
+    """When the reader has gone, as `head` does, the run ends quietly."""
+    data = memoryview(text.encode(errors="surrogateescape"))
+    try:
+        while data:  # unbuffered, so that nothing is left to fail again at exit
+            data = data[os.write(_STANDARD_OUTPUT, data) :]
+    except BrokenPipeError:
+        return
+    except OSError as error:
+        raise InputError(Location("<stdout>"), f"cannot write it: {error.strerror}") from None
 
 
 def write_whole(path: str | Path, text: str) -> None:

@@ -1,0 +1,3 @@
+from ptosched.cli import main
+
+main()

@@ -1,0 +1,173 @@
+"""Private. The `ptosched` command: its options, and what they may not be combined with."""
+
+import os
+import sys
+from typing import Any, get_args
+
+import click
+
+from ptosched import __version__, driver
+from ptosched.files import STANDARD_STREAM
+from ptosched.help import GroupedCommand
+from ptosched.options import MAX_EFFORT, Arch, Format, Mode, Options, only_reads
+from ptosched.report.document import FORMATS
+
+_DETAILS = ("edges", "timeline", "pressure")
+_GROUPS = {
+    "Scheduling": "sched unroll remat effort model",
+    "Pipe synchronisation (PTO)": "insert_sync check_sync",
+    "CTRL state (PTO)": "expand_mad optimize_ctrl validate_emission",
+    "Input": "input_format pto_arch mcpu function split_input_file",
+    "Output": "output output_dir jobs",
+    "Reports": "report report_file show werror print_after_all time_passes audit_ops",
+}
+_EXAMPLES = (
+    ("ptosched --sched=analyze kernel.pto", "see why a kernel is slow"),
+    ("ptosched --sched=on --unroll kernel.pto -o fast.pto", "reorder and unroll vector code"),
+    ("ptosched --check-sync kernels/*.pto", "look for races and hangs"),
+    ("ptosched --sched=on --mcpu=gfx942 kernel.s", "reorder AMDGPU code and place its waits"),
+    ("ptosched --sched=analyze --report=json --report-file - kernel.pto", "a report for a script"),
+)
+_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False)
+
+
+def _details(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    words = frozenset(word.strip() for listed in given for word in listed.split(","))
+    if unknown := sorted(words.difference(_DETAILS)):
+        raise click.BadParameter(f"'{unknown[0]}' is not one of {', '.join(_DETAILS)}")
+    return words
+
+
+def _flag(*names: str, help: str) -> Any:
+    return click.option(*names, is_flag=True, help=help)
+
+
+@click.command(
+    "ptosched",
+    cls=GroupedCommand,
+    groups=_GROUPS,
+    examples=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=click.Path(readable=False))
+@click.option(
+    "--sched",
+    "--vpto-scheduler",
+    "sched",
+    type=click.Choice(get_args(Mode)),
+    default="off",
+    help="'on' reorders; 'analyze' changes nothing, and says what 'on' would gain. Default: off.",
+)
+@_flag("--unroll", help="Also unroll inner vector loops, and interleave their iterations.")
+@click.option("--remat/--no-remat", default=True, help="Recompute values to free registers.")
+@click.option(
+    "--effort",
+    type=click.IntRange(1, MAX_EFFORT),
+    default=1,
+    metavar="N",
+    help="Search N times as long for a better order.",
+)
+@click.option("--model", metavar="NAME|FILE", help="The machine model. Default: the target's.")
+@_flag("--insert-sync", "--enable-insert-sync", "insert_sync", help="Place flags and barriers.")
+@_flag("--check-sync", help="Look for races, hangs and needless flags.")
+@_flag("--expand-mad", help="Lower semantic MADs to raw ones in CTRL guards.")
+@_flag("--optimize-ctrl", help="Replace guards by the fewest CTRL accesses.")
+@_flag("--validate-emission", help="Reject what may not reach the back end.")
+@click.option(
+    "--input-format",
+    type=click.Choice(get_args(Format)),
+    help="Default: from the file's ending, then its content.",
+)
+@click.option("--pto-arch", type=click.Choice(get_args(Arch)), help="Default: pto.target_arch.")
+@click.option("--mcpu", metavar="CHIP", help="The AMDGPU chip. Default: what the input says.")
+@click.option("--function", metavar="NAME", help="Work on this function only.")
+@_flag("--split-input-file", help="Treat the text between lines '// -----' as separate inputs.")
+@click.option("-o", "output", type=_FILE, help="Written whole or not at all; may be the input.")
+@click.option(
+    "--output-dir",
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="Write each result to DIR/NAME, and its report to DIR/NAME.report.",
+)
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Inputs to run at once."
+)
+@click.option(
+    "--report",
+    type=click.Choice([*FORMATS, "none"]),
+    help="Default: rich when analysing, none when transforming.",
+)
+@click.option(
+    "--report-file",
+    type=_FILE,
+    help="Default: standard error. '-' is standard output, in place of the IR.",
+)
+@click.option(
+    "--show",
+    multiple=True,
+    metavar=",".join(_DETAILS),
+    callback=_details,
+    help="More detail in the rich report.",
+)
+@_flag("--werror", help="Treat warnings as errors.")
+@_flag("--print-after-all", help="Print the IR to standard error after each pass.")
+@_flag("--time-passes", help="Print the time that each pass took.")
+@_flag("--audit-ops", help="List how the op tables class each op, and exit.")
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def main(
+    inputs: tuple[str, ...],
+    output: str | None,
+    output_dir: str | None,
+    jobs: int,
+    report: str | None,
+    report_file: str | None,
+    show: frozenset[str],
+    print_after_all: bool,
+    time_passes: bool,
+    audit_ops: bool,
+    **settings: Any,
+) -> None:
+    """Analyse and schedule PTO/VPTO, AMDGPU assembly or LLVM MIR, and check every change.
+
+    With no INPUT, or '-', it reads standard input. The IR goes to standard output, and reports
+    to standard error. Exit status: 0 done, 1 an error in the input or a failed check, 2 wrong
+    usage.
+    """
+    try:
+        options = Options(**settings)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    if audit_ops:
+        sys.exit(driver.audit(options))
+    if not inputs and sys.stdin.isatty():
+        raise click.UsageError("no input; name a file, or give '-' to type one")
+    wants_report = only_reads(options) or options.sched == "analyze" or report_file or show
+    report = report or ("rich" if wants_report else "none")
+    request = driver.Request(options, report, show, print_after_all, time_passes)
+    if output_dir is None and len(inputs) <= 1:
+        source = inputs[0] if inputs else STANDARD_STREAM
+        _check_report_file(report_file, source, output)
+        sys.exit(driver.run_one(source, request, output, report_file))
+    _check_batch(inputs, request, output_dir, output or report_file)
+    from ptosched import batch
+
+    sys.exit(batch.run_many(inputs, request, output_dir, jobs))
+
+
+def _check_report_file(report_file: str | None, source: str, output: str | None) -> None:
+    if report_file is None or report_file in (STANDARD_STREAM, os.devnull):
+        return
+    if os.path.realpath(report_file) in (os.path.realpath(path) for path in (source, output or "")):
+        raise click.UsageError("--report-file would overwrite the input or the output")
+
+
+def _check_batch(
+    inputs: tuple[str, ...], request: driver.Request, output_dir: str | None, single: str | None
+) -> None:
+    if not inputs or STANDARD_STREAM in inputs:
+        raise click.UsageError("a batch takes named files, not standard input")
+    if single:
+        raise click.UsageError("-o and --report-file take one input, and no --output-dir")
+    readable = request.report in ("rich", "text", "none")
+    if output_dir is None and not (only_reads(request.options) and readable):
+        raise click.UsageError("several inputs need --output-dir")

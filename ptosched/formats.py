@@ -1,0 +1,94 @@
+"""Private. Telling which language an input is in, and reading it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Protocol
+
+from ptosched.ir.diagnostics import InputError, Log
+from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source
+from ptosched.options import Format, Options
+
+NAMES: dict[Format, str] = {"pto": "PTO", "amdgpu": "AMDGPU assembly", "mir": "LLVM MIR"}
+_BY_ENDING: dict[str, Format] = {
+    ".pto": "pto",
+    ".mlir": "pto",
+    ".s": "amdgpu",
+    ".asm": "amdgpu",
+    ".mir": "mir",
+}
+# How lines start in each language. The first line that any of them explains decides.
+_LINE_STARTS = {
+    "mir": r"---(?: \|)?\s*$|name:\s|body:\s",
+    "pto": r'"?(?:builtin\.)?module\b|"?(?:func|pto|arith|scf)\.\w|[#!][a-z_][\w.]* =',
+    "amdgpu": r"(?i:\.amd(?:gcn|hsa)_|(?:[sv]|ds|global|flat|buffer|scratch)_[a-z]\w*(?:\s|$))",
+    "LLVM IR; llc -stop-before=machine-scheduler makes MIR of it": (
+        r"(?:define|declare) .*@|target triple|source_filename"
+    ),
+    "C, C++ or OpenCL source; compile it first": r"#include\b|(?:__)?kernel void|__global__",
+    "Python source": r"import \w|from [\w.]+ import |def \w+\(",
+    "JSON; ptosched-dispatch reads dispatch graphs and recordings": r'[{\[]*\s*"[^"\n]+"\s*:',
+    "PTX": r"\.version \d|\.target sm_",
+    "assembly for another processor": r"(?:movq|pushq|retq|stp|ldp)\b",
+}
+_SNIFFED_CHARACTERS = 1 << 16
+
+
+class Program(Protocol):
+    @property
+    def source(self) -> Source: ...
+
+    @property
+    def function_names(self) -> Sequence[str]: ...
+
+
+def format_of(source: Source) -> Format:
+    """By the file's ending, and else by its content."""
+    if known := _BY_ENDING.get(PurePath(source.name).suffix.lower()):
+        return known
+    language = _language(source) or "pto"
+    for known in NAMES:
+        if language == known:
+            return known
+    raise _foreign(source, language)
+
+
+def read(source: Source, input_format: Format, options: Options, log: Log) -> Program:
+    try:
+        return _read(source, input_format, options, log)
+    except InputError:
+        language = _language(source)
+        if language in (None, input_format):
+            raise
+        for known, name in NAMES.items():
+            if language == known:
+                language = f"{name}, not {NAMES[input_format]}; pass --input-format={known}"
+        raise _foreign(source, language) from None
+
+
+def _read(source: Source, input_format: Format, options: Options, log: Log) -> Program:
+    if input_format == "amdgpu":
+        from ptosched.amdgpu import assembly
+
+        return assembly.read(source, options.mcpu, options.function)
+    if input_format == "mir":
+        from ptosched.amdgpu.mir import reader
+
+        return reader.read(source, options.mcpu, options.function)
+    from ptosched.pto.module import Module
+    from ptosched.pto.verifier import verify
+
+    module = Module(source, options.pto_arch, options.function)
+    verify(module, log)
+    return module
+
+
+def _language(source: Source) -> str | None:
+    starts = "|".join(f"({pattern})" for pattern in _LINE_STARTS.values())
+    text = source.text[:_SNIFFED_CHARACTERS].removeprefix(BYTE_ORDER_MARK)
+    found = re.search(rf"^[ \t]*+(?:{starts})", text, re.MULTILINE)
+    return list(_LINE_STARTS)[found.lastindex - 1] if found and found.lastindex else None
+
+
+def _foreign(source: Source, language: str | None) -> InputError:
+    return InputError(Location(source.name), f"this looks like {language}")
