@@ -1,8 +1,9 @@
 """Private. `ptosched-dispatch`: replays an NPU run under another dispatch policy.
 
-    cli.py        options become a setup
+    cli.py        the command and its options
     views/        rich, JSON and Perfetto views of a finished study
     study.py      replays, checks and measures
+    changes.py    what the user asks to be different from the input
     check.py      is a run legal? Knows nothing of sim/
     metrics.py    figures of a run, recorded or replayed, and the bounds
     read/         graphs and recordings become a workload

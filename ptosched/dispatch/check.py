@@ -8,12 +8,12 @@ from ptosched.dispatch.machine import Machine, microseconds
 from ptosched.dispatch.workload import Execution, Shape, Task, Workload
 
 
-def violations(workload: Workload, machine: Machine, run: Sequence[Execution]) -> Iterator[str]:
+def violations(workload: Workload, run: Sequence[Execution]) -> Iterator[str]:
     by_task: list[list[Execution]] = [[] for _ in workload.tasks]
     for execution in run:
         by_task[execution.task].append(execution)
     for task, executions in zip(workload.tasks, by_task, strict=True):
-        for fault in _task_faults(task, machine, executions):
+        for fault in _task_faults(task, workload.machine, executions):
             yield f"{task.id} {fault}"
     yield from _order_faults(workload, by_task)
     yield from _overlaps(workload, run)
@@ -59,7 +59,10 @@ def _overlaps(workload: Workload, run: Sequence[Execution]) -> Iterator[str]:
     for execution in run:
         by_core[execution.core].append(execution)
     for core, executions in by_core.items():
-        executions.sort(key=lambda execution: (execution.start, execution.end))
+        executions.sort(key=lambda execution: (execution.start, execution.end, execution.sent))
+        for first, third in zip(executions, executions[2:], strict=False):
+            if third.sent < first.end:
+                yield f"core {core} held three subtasks at {microseconds(third.sent)} us"
         for first, second in pairwise(executions):
             if second.start < first.end:
                 both = " and ".join(workload.tasks[one.task].id for one in (first, second))

@@ -70,15 +70,17 @@ class Machine(NamedTuple):
 
 
 class Overheads(NamedTuple):
-    """Nanoseconds. The first six keep a scheduler thread busy; the rest are latencies."""
+    """Nanoseconds. The first seven keep a scheduler thread busy; the rest are latencies."""
 
     loop: int = 0  # one turn of the loop with nothing to poll
-    poll: int = 0  # reading one busy core's register
+    poll: int = 0  # what each busy core adds to a turn
     retire: int = 0  # handling one finished subtask, or one dummy
     release: int = 0  # telling one consumer that its producer is complete
     wire: int = 0  # linking one submitted task to its producers
     dispatch: int = 0  # sending one subtask
+    cold_thread: int = 0  # added to a thread's first sending, and to its first retiring
     launch: int = 0  # from sending a subtask to its start on an idle core
+    cold_core: int = 0  # added to a core's first launch
     switch: int = 0  # from the end of a subtask to the start of the pending one
     notice: int = 0  # from a start or an end until a poll can see it
 

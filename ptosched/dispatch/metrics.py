@@ -113,8 +113,8 @@ def _area(levels: Iterator[Level]) -> int:
     return sum(level.parked * (after.time - level.time) for level, after in pairwise(levels))
 
 
-def bounds(workload: Workload, machine: Machine) -> Bounds:
-    tasks = workload.tasks
+def bounds(workload: Workload) -> Bounds:
+    tasks, machine = workload.tasks, workload.machine
     ends = [0] * len(tasks)
     work: Counter[str] = Counter()
     for index in workload.topological_order:

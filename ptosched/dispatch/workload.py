@@ -1,10 +1,10 @@
 """What there is to run, and the record of a subtask that ran."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ptosched.dispatch.machine import Machine, Overheads, Slot
 from ptosched.ir.diagnostics import InputError
@@ -15,6 +15,8 @@ TOO_MANY_SUBTASKS = f"more than the limit of {MAX_SUBTASKS:,} subtasks"
 MAX_MICROSECONDS = 10**10
 _CYCLE_TASKS_SHOWN = 12
 _TASKS_SHOWN = 4
+
+OverheadSource = Literal["given", "measured", "published"]
 
 
 def some(names: Sequence[str]) -> str:
@@ -90,7 +92,6 @@ class Recording(NamedTuple):
     executions: Sequence[Execution]
     has_send_times: bool  # if not, each execution's `sent` is its start
     machine: Machine
-    measured: frozenset[str]  # the overheads that it shows; the others are published figures
     drained: tuple[int, ...]  # tasks sent during a drain, and so probably sync_start
 
 
@@ -100,8 +101,13 @@ class Workload:
     tasks: Sequence[Task]
     machine: Machine
     overheads: Overheads
+    overhead_sources: Mapping[str, OverheadSource]  # an overhead without one is zero
     locate: Callable[[int], Location]  # where the input describes a task
     recording: Recording | None = None
+
+    @property
+    def subtasks(self) -> int:
+        return sum(task.subtasks for task in self.tasks)
 
     @cached_property
     def consumers(self) -> list[list[int]]:

@@ -36,6 +36,11 @@ def shown(task: int) -> str:
     return f"r{ring}t{local}" if ring else f"t{local}"
 
 
+def as_shown(name: str) -> str:
+    """An id copied from deps.json is rewritten; any other name stays."""
+    return shown(int(name)) if _DECIMAL.fullmatch(name) else name
+
+
 def ids_in(text: str) -> list[int]:
     return [int(ring or 0) << _RING_SHIFT | int(local) for ring, local in _SHOWN_ID.findall(text)]
 

@@ -10,12 +10,16 @@ from typing import Any
 from ptosched.dispatch.machine import nanoseconds
 from ptosched.dispatch.workload import MAX_MICROSECONDS
 from ptosched.ir.diagnostics import InputError
+from ptosched.ir.limits import MAX_NESTING
 from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source
 
 _SEPARATORS = re.compile(r"[\s,:]*")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _LONGEST_QUOTE = 40
 _LONGEST_NAME = 1000
+_MOST_CHOICES_SEARCHED = 20_000
+_TOO_DEEP = f"lists and objects are nested deeper than the limit of {MAX_NESTING}"
+MAX_CONTAINERS = 2_000_000  # each takes up to a hundred times its text in memory
 
 
 class _Ambiguous(dict[str, Any]):
@@ -29,14 +33,27 @@ def parse(source: Source) -> "Node":
     whole_file = Location(source.name)
     if not source.text.strip():
         raise InputError(whole_file, "the file is empty")
+    if source.text.count("[") + source.text.count("{") > MAX_CONTAINERS:
+        raise InputError(whole_file, f"more than the limit of {MAX_CONTAINERS:,} lists and objects")
     try:
-        return Node(json.loads(source.text, object_pairs_hook=_object), source)
+        value = json.loads(source.text, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
         raise InputError(source.locate(error.pos), f"not JSON: {_cause(error)}") from None
     except RecursionError:
-        raise InputError(whole_file, "lists and objects are nested too deeply") from None
+        raise InputError(whole_file, _TOO_DEEP) from None
     except ValueError:
         raise InputError(whole_file, "a number has too many digits") from None
+    if _is_too_deep(value):
+        raise InputError(whole_file, _TOO_DEEP)
+    return Node(value, source)
+
+
+def _is_too_deep(value: object) -> bool:
+    level: list[Any] = [[value]]
+    for _ in range(MAX_NESTING + 1):
+        contents = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+        level = [item for items in contents for item in items if isinstance(item, (list, dict))]
+    return bool(level)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -59,6 +76,8 @@ def _cause(error: json.JSONDecodeError) -> str:
 
 
 def suggestion(word: str, choices: Collection[str]) -> str:
+    if len(choices) > _MOST_CHOICES_SEARCHED or len(word) > _LONGEST_QUOTE:
+        return ""
     close = get_close_matches(word.lower(), choices, 1) or get_close_matches(word, choices, 1)
     return f"; did you mean '{close[0]}'?" if close else ""
 

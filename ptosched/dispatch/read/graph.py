@@ -47,10 +47,17 @@ def read_graph(root: Node) -> Workload:
     tasks, subtasks = [], 0
     for node in nodes:
         tasks.append(_task(node, indices))
-        subtasks += tasks[-1].subtasks
+        subtasks += tasks[-1].subtasks or 1
         if subtasks > MAX_SUBTASKS:
             raise node.error(TOO_MANY_SUBTASKS)
-    workload = Workload(root.source.name, tasks, machine, overheads, lambda at: nodes[at].locate())
+    workload = Workload(
+        root.source.name,
+        tasks,
+        machine,
+        overheads,
+        {name: "given" for name, cost in overheads._asdict().items() if cost},
+        lambda index: nodes[index].locate(),
+    )
     workload.reject_cycles()
     return workload
 

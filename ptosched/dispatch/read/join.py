@@ -49,11 +49,12 @@ class _Join:
             raise InputError(Location(self._deps.source), TOO_MANY_SUBTASKS)
         self._check_losses(blocks)
         tasks, run = list(self._tasks(blocks)), list(self._executions(blocks))
-        overheads, measured = measure_overheads(self._capture, self._machine, self._deps.edges)
+        overheads, sources = measure_overheads(self._capture, self._machine, self._deps.edges)
         has_send_times = any(row.sent is not None for row in self._capture.rows)
-        recording = Recording(run, has_send_times, self._machine, measured, self._drained(tasks))
-        source = self._capture.source
-        workload = Workload(source, tasks, self._machine, overheads, self._locate, recording)
+        recording = Recording(run, has_send_times, self._machine, self._drained(tasks))
+        workload = Workload(
+            self._capture.source, tasks, self._machine, overheads, sources, self._locate, recording
+        )
         workload.reject_cycles()  # first, because a cycle also runs against time
         self._check_order()
         return workload

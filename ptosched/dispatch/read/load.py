@@ -18,6 +18,7 @@ from ptosched.ir.source import Location
 _RECORDS = ("*_swimlane_records.json", "l2_perf_records.json", "perf_swimlane_*.json")
 _TRACES = ("merged_swimlane*.json",)
 _PYPTO_FOLDERS = ("dfx_outputs", "dfx_outputs/rank*/d*", "rank*/d*", "d[0-9]*")
+_NAME_MAPS = ("name_map*.json",)
 _DEPS = "deps.json"
 
 
@@ -34,6 +35,13 @@ def load(source: str, log: Log) -> Workload:
         return _interpret(root, path.parent, log)
     except OSError as error:
         raise InputError(Location(source), f"cannot read it: {error.strerror}") from None
+
+
+def input_files(workload: Workload) -> list[Path]:
+    """What was read, and the rest of a recorded run."""
+    path = Path(workload.source)
+    patterns = (*_RECORDS, *_TRACES, *_NAME_MAPS, _DEPS) if workload.recording else ()
+    return [path, *_matching(path.parent, patterns)]
 
 
 def _read(path: Path) -> Node:
@@ -88,7 +96,7 @@ def _own_edges(capture: Capture, log: Log) -> Dependencies:
 
 
 def _recorded(capture: Capture, deps: Dependencies, folder: Path | None, log: Log) -> Workload:
-    name_maps = _matching(folder, ["name_map*.json"]) if folder else []
+    name_maps = _matching(folder, _NAME_MAPS) if folder else []
     if len(name_maps) == 1:
         capture.kernel_names.update(read_kernel_names(_read(name_maps[0])))
     elif name_maps:

@@ -1,21 +1,23 @@
 """What the dispatcher's work cost in a capture. Nothing here looks at a replay.
 
 A thread's work adds up, so its cost is a mean: time in a kind of phase over the items handled.
-A latency has a long tail from cold starts and queueing, which the simulator does not need to be
-told of, so it is a median, or for `notice` the least seen.
+A latency has a long tail from queueing, which the simulator does not need to be told of, so it is
+a median, or for `notice` the least seen. First uses meet cold caches, and are measured apart.
 """
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 
 from ptosched.dispatch.machine import PUBLISHED_OVERHEADS, Machine, Overheads
 from ptosched.dispatch.read.capture import Capture, Phase, Row
+from ptosched.dispatch.workload import OverheadSource
 
 # These lie inside other phases, or stand for turns that did nothing.
 _NOT_WORK = ("idle", "scan", "resolve", "drain_prepare", "drain_publish")
+_STARTS_COLD = ("dispatch", "complete")
 _FEWEST_IDLE_TURNS = 2  # a shorter gap is mostly the ragged ends of the phases around it
 
 Edges = Sequence[tuple[int, int]]
@@ -25,15 +27,20 @@ BusyCores = Callable[[int, int], int]  # of a thread, at a time
 
 def measure_overheads(
     capture: Capture, machine: Machine, edges: Edges
-) -> tuple[Overheads, frozenset[str]]:
-    """The overheads, and the names of those that the capture shows."""
+) -> tuple[Overheads, dict[str, OverheadSource]]:
+    """Published figures stand in for what the capture does not show."""
     busy = _busy_cores(capture.rows, machine)
     costs = dict(_latencies(capture.rows, edges))
     costs.update(_turn_costs(capture.phases, busy))
     poll = costs.get("poll", PUBLISHED_OVERHEADS.poll)
     costs.update(_work_costs(capture, edges, busy, poll))
     measured = {name: max(0, round(cost)) for name, cost in costs.items()}
-    return PUBLISHED_OVERHEADS._replace(**measured), frozenset(measured)
+    sources: dict[str, OverheadSource] = {
+        name: "measured" if name in measured else "published"
+        for name, published in PUBLISHED_OVERHEADS._asdict().items()
+        if name in measured or published
+    }
+    return PUBLISHED_OVERHEADS._replace(**measured), sources
 
 
 def _by_core(rows: Sequence[Row]) -> dict[int, list[Row]]:
@@ -52,18 +59,22 @@ def _latencies(rows: Sequence[Row], edges: Edges) -> Costs:
     ready: defaultdict[int, int] = defaultdict(int)
     for producer, consumer in edges:
         ready[consumer] = max(ready[consumer], ends.get(producer, 0))
-    launches, switches = [], []
+    first_launches, launches, switches = [], [], []
     for visits in _by_core(rows).values():
         for before, row in zip([None, *visits], visits, strict=False):
             if row.sent is None or row.sent < ready[row.task]:
                 continue  # dispatched early, so it also waited for its producers
-            if before and row.sent < before.end:
+            if not before:
+                first_launches.append(row.start - row.sent)
+            elif row.sent < before.end:
                 switches.append(row.start - before.end)
             else:
                 launches.append(row.start - row.sent)
     notices = [row.seen - row.end for row in rows if row.seen and row.seen >= row.end]
     if launches:
         yield "launch", median(launches)
+    if first_launches:
+        yield "cold_core", median(first_launches) - median(launches or [PUBLISHED_OVERHEADS.launch])
     if switches:
         yield "switch", median(switches)
     if notices:
@@ -106,13 +117,17 @@ def _turn_costs(phases: Sequence[Phase], busy: BusyCores) -> Costs:
 
 def _work_costs(capture: Capture, edges: Edges, busy: BusyCores, poll: float) -> Costs:
     time: defaultdict[str, float] = defaultdict(float)
-    items: defaultdict[str, int] = defaultdict(int)
-    for phase in capture.phases:
-        time[phase.kind] += phase.end - phase.start
-        items[phase.kind] += phase.items
-        if phase.kind == "complete":
-            time[phase.kind] -= poll * busy(phase.thread, phase.start)
-    each = {kind: time[kind] / count for kind, count in items.items() if count}
+    items: Counter[str] = Counter()
+    firsts: dict[tuple[int, str], Phase] = {}
+    for phase in _without_polling(capture.phases, busy, poll):
+        if not phase.items:
+            continue
+        if phase.kind in _STARTS_COLD and (phase.thread, phase.kind) not in firsts:
+            firsts[phase.thread, phase.kind] = phase
+        else:
+            time[phase.kind] += phase.end - phase.start
+            items[phase.kind] += phase.items
+    each = {kind: time[kind] / count for kind, count in items.items()}
     for name, kind in (("dispatch", "dispatch"), ("wire", "wire"), ("release", "resolve")):
         if kind in each:
             yield name, each[kind]
@@ -121,3 +136,24 @@ def _work_costs(capture: Capture, edges: Edges, busy: BusyCores, poll: float) ->
         ends, submits = _last_ends(capture.rows), capture.submits
         told = {edge for edge in edges if submits.get(edge[1], 0) < ends.get(edge[0], 0)}
         yield "retire", each["complete"] - each.get("resolve", 0) * len(told) / len(capture.rows)
+    if cold := [phase for phase in firsts.values() if phase.kind in each]:
+        yield "cold_thread", fmean(one.end - one.start - one.items * each[one.kind] for one in cold)
+
+
+def _without_polling(phases: Sequence[Phase], busy: BusyCores, poll: float) -> Iterator[Phase]:
+    """The phases in order of time, each less the sweep over the busy cores that it begins with.
+
+    Some revisions sweep twice a turn, which shows as two `complete` phases in one. Those that
+    record `wire` or `idle` count a sweep that found nothing towards the phase after it.
+    """
+    completions = Counter((one.thread, one.turn) for one in phases if one.kind == "complete")
+    sweep = poll / max(completions.values(), default=1)
+    carries_over = any(phase.kind in ("wire", "idle") for phase in phases)
+    turns = set()
+    for phase in sorted(phases):
+        opens_turn = phase.kind not in _NOT_WORK and (phase.thread, phase.turn) not in turns
+        if opens_turn:
+            turns.add((phase.thread, phase.turn))
+        sweeps = phase.kind == "complete" or (opens_turn and carries_over)
+        polling = round(sweeps * sweep * busy(phase.thread, phase.start))
+        yield phase._replace(start=min(phase.start + polling, phase.end))

@@ -70,11 +70,13 @@ def _read_tick_rows(root: Node, time: Callable[[Node], int], capture: Capture) -
     core_types = [node.choice(CORES_PER_CLUSTER) for node in root["metadata"]["core_types"]]
     last_core = len(core_types) - 1
     layout_c = root.get("scheduler_tasks", {}).get("records")
-    dispatches = {}  # a task can visit a core twice, so the key holds the core's own counter
+    # A task can visit a core twice, so the key holds the core's own counter.
+    dispatches: dict[tuple[int, int], tuple[int | None, int | None]] = {}
     for node in layout_c if layout_c.given else root.get("aicpu_tasks", []):
-        core, visit, sent, seen, *_ = node.columns(4, 5)
-        dispatches[core.integer(0, last_core), visit.integer()] = time(sent), time(seen)
-    has_dispatches, epochs = bool(dispatches), set()
+        owner, visit, sent, seen, *_ = node.columns(4, 5)
+        dispatches[owner.integer(0, last_core), visit.integer()] = time(sent), time(seen)
+    has_dispatches = bool(dispatches)
+    epochs: set[int] = set()
     for node in root["aicore_tasks"]:
         columns = node.columns(5, 7)
         core, task = columns[0].integer(0, last_core), task_id(columns[1])

@@ -14,7 +14,8 @@ class Clock:
     """Runs actors in order of time.
 
     Actors due at one instant take turns, in rounds. Within a round, seed 0 goes by index and any
-    other seed draws lots.
+    other seed draws lots. With overheads, ties are rare: there a seed decides instead where in
+    its loop a thread has got to after spinning for a while.
     """
 
     def __init__(self, seed: int) -> None:
@@ -35,6 +36,9 @@ class Clock:
                 del self._turns[index]
                 self.now, self._round = turn[:2]
                 self.bring_forward(index, next(actors[index], NEVER))
+
+    def somewhere_in_last(self, span: int, unseeded: int) -> int:
+        return self.now - self._lots.randrange(span) if self._lots else unseeded
 
     def bring_forward(self, actor: int, time: int) -> None:
         """Give an actor a turn at `time`, unless it has one by then."""

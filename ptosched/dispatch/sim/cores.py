@@ -33,6 +33,7 @@ class Core:
         self.running: Subtask | None = None
         self.pending: Subtask | None = None
         self.acknowledged = False
+        self.cold = True
         self.news_at = NEVER  # from when a poll of this core learns something
         self._notice = notice
 

@@ -32,6 +32,7 @@ class Dispatcher:
         self._buffers: list[list[Job]] = [[] for _ in CORE_SHAPES]
         self._tier = runtime.ready
         self._entered_drain = False
+        self._warm_up = runtime.costs.cold_thread
 
     def mix_waits(self) -> bool:
         return bool(self._buffers[Shape.MIX] or self._tier.queues[Shape.MIX].jobs)
@@ -179,7 +180,8 @@ class Dispatcher:
     def _send(self, claims: Sequence[Claim], together_after: int) -> Actor:
         """Send all subtasks after paying for `together_after` of them; if 0, each as it is paid."""
         runtime = self._runtime
-        time = runtime.clock.now + together_after * runtime.costs.dispatch
+        time = runtime.clock.now + self._warm_up + together_after * runtime.costs.dispatch
+        self._warm_up = 0
         for claim in claims:
             for subtask in claim:
                 time += 0 if together_after else runtime.costs.dispatch

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptosched.dispatch.machine import Machine
 from ptosched.dispatch.sim.clock import Clock
 from ptosched.dispatch.sim.cores import Pool, Reputation, Subtask
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY, POLICIES, Stage
@@ -15,7 +14,6 @@ from ptosched.dispatch.workload import Execution, Shape, Workload
 class Setup(NamedTuple):
     """The conditions of one replay."""
 
-    machine: Machine
     policy: str = DEFAULT_POLICY
     peer_lag: int = 0
     seed: int = 0
@@ -36,8 +34,8 @@ class Runtime:
         self.costs = workload.overheads
         self.clock = Clock(setup.seed)
         self.pools = [
-            Pool(setup.machine, thread, self.costs.notice, self.policy.masked_mix)
-            for thread in range(setup.machine.threads)
+            Pool(workload.machine, thread, self.costs.notice, self.policy.masked_mix)
+            for thread in range(workload.machine.threads)
         ]
         self.reputations = [Reputation(pool, setup.peer_lag) for pool in self.pools]
         self.sleepers: set[int] = set()
@@ -93,7 +91,8 @@ class Runtime:
         """Put a claimed subtask in its core's free slot. `start` or `gate` must follow."""
         core = subtask.core
         subtask.sent = time
-        subtask.core_ready = time + self.costs.launch
+        subtask.core_ready = time + self.costs.launch + core.cold * self.costs.cold_core
+        core.cold = False
         if core.running:
             core.pending = subtask
             subtask.core_ready = max(subtask.core_ready, core.running.end + self.costs.switch)

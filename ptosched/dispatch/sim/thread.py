@@ -16,7 +16,7 @@ from ptosched.dispatch.workload import Execution, Workload
 
 def simulate(workload: Workload, setup: Setup) -> list[Execution]:
     runtime = Runtime(workload, setup)
-    actors = [Thread(runtime, index).run() for index in range(setup.machine.threads)]
+    actors = [Thread(runtime, index).run() for index in range(workload.machine.threads)]
     if runtime.policy.orchestrator_wires:
         actors.append(orchestrator(runtime))
     runtime.clock.run(actors)
@@ -34,6 +34,7 @@ class Thread:
         wires = index == 0 and not runtime.policy.orchestrator_wires
         self._inbox = Inbox(runtime.submissions if wires else [])
         self._takes_dummies = index == 0 or runtime.policy.shared_dummies
+        self._warm_up = runtime.costs.cold_thread
 
     def run(self) -> Actor:
         """Every turn uses up an event or ends in sleep, so the clock runs out with the tasks."""
@@ -67,7 +68,8 @@ class Thread:
                     self._pool.acknowledge(core)
                     continue
                 job = core.running.job
-                time += self._costs.retire
+                time += self._costs.retire + self._warm_up
+                self._warm_up = 0
                 if time > self._clock.now:
                     yield time
                 self._pool.retire(core)
@@ -120,4 +122,5 @@ class Thread:
         skipped = max(0, (self._clock.now - asleep_at - 1) // turn_length)
         if not draining:
             self._inbox.skip(skipped)
-        return asleep_at + skipped * turn_length
+        start = asleep_at + skipped * turn_length
+        return self._clock.somewhere_in_last(turn_length, start) if skipped else start

@@ -1,0 +1,82 @@
+"""A Perfetto trace: the recorded run and each replay on one time axis, with a track a core."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ptosched.dispatch.machine import CORES_PER_CLUSTER, Machine, microseconds
+from ptosched.dispatch.metrics import parked_levels, ready_times
+from ptosched.dispatch.study import Study
+from ptosched.dispatch.workload import Execution, Workload
+from ptosched.report.perfetto import Arrow, Sample, Slice, Timeline, document
+
+
+def render(study: Study) -> str:
+    return document(_timelines(study))
+
+
+def _timelines(study: Study) -> Iterator[Timeline]:
+    workload = study.workload
+    if real := workload.recording:
+        yield _timeline("recorded", workload, real.machine, real.executions)
+    for replay in study.replays:
+        yield _timeline(f"{replay.policy} (simulated)", workload, workload.machine, replay.run)
+
+
+def _timeline(
+    title: str, workload: Workload, machine: Machine, run: Sequence[Execution]
+) -> Timeline:
+    ready, digits = ready_times(workload, run), len(str(machine.cores - 1))
+    slices = [
+        Slice(
+            f"{machine.type_of(core).upper()}_{core:0{digits}}",
+            workload.tasks[task].label,
+            microseconds(start),
+            microseconds(end - start),
+            {
+                "task": workload.tasks[task].id,
+                "block": block,
+                "cluster": machine.cluster_of(core),
+                "thread": machine.thread_of(core),
+                "ready_us": microseconds(ready[task]),
+                "sent_us": microseconds(sent),
+            },
+        )
+        for task, block, _, core, sent, start, end in run
+    ]
+    samples = list(_counters(machine, run, ready))
+    return Timeline(title, slices, samples, list(_arrows(workload, run)))
+
+
+def _counters(machine: Machine, run: Sequence[Execution], ready: Sequence[int]) -> Iterator[Sample]:
+    for kind in CORES_PER_CLUSTER:
+        more_busy: Counter[int] = Counter()  # by time
+        for execution in run:
+            if machine.type_of(execution.core) == kind:
+                more_busy[execution.start] += 1
+                more_busy[execution.end] -= 1
+        busy = 0
+        for time, change in sorted(more_busy.items()):
+            busy += change
+            yield Sample(f"{kind.upper()} busy", microseconds(time), busy)
+        for time, parked in parked_levels(machine, run, ready, kind):
+            yield Sample(f"{kind.upper()} parked", microseconds(time), parked)
+
+
+def _arrows(workload: Workload, run: Sequence[Execution]) -> Iterator[Arrow]:
+    """Only from the producer that a task waited for longest: every edge would hide the bars."""
+    first: dict[int, int] = {}  # by task, an index into the run
+    last: dict[int, int] = {}
+    for index, execution in enumerate(run):
+        if execution.start < run[first.setdefault(execution.task, index)].start:
+            first[execution.task] = index
+        if execution.end > run[last.setdefault(execution.task, index)].end:
+            last[execution.task] = index
+    for task in workload.topological_order:
+        ends = [last[producer] for producer in workload.tasks[task].after if producer in last]
+        if not ends:
+            continue
+        latest = max(ends, key=lambda index: run[index].end)
+        if task in first:
+            yield Arrow("dependency", latest, first[task])
+        else:
+            last[task] = latest  # a dummy stands for what it waited for
