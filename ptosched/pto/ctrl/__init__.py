@@ -4,6 +4,7 @@ expand.py turns semantic MADs into guards. optimize.py then goes through these s
 
     trips.py      finds explicit save, set and restore sequences, which are guards in all but name
     demands.py    reduces a function to what each op needs the register to hold
-    placement.py  decides where the register is written
-    lowering.py   places the reads, and makes the edits
+    placement.py  decides where the register is read and written
+    lowering.py   writes those accesses as text
+    unwrap.py     takes the guards away from around their bodies
 """

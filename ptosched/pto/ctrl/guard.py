@@ -6,7 +6,7 @@ from ptosched.ir.diagnostics import InputError, Log, note
 from ptosched.ir.ops import Op
 from ptosched.pto import syntax
 from ptosched.pto.arithmetic import signed
-from ptosched.pto.ctrl.registers import ALL_BITS, WIDTH, Override, Register, guarded_by
+from ptosched.pto.ctrl.registers import ALL_BITS, WIDTH, WORD_TYPE, Override, Register, guarded_by
 from ptosched.pto.module import Module
 
 _KEYS = ("controlled_bits", "required_bits")
@@ -14,10 +14,14 @@ _CLAUSE = re.compile(r"(\w+)\s*(?:\([^()]*\))?")
 _NUMBER = re.compile(r"\s*(-?)(?:0x([0-9a-fA-F]{1,20})|([0-9]{1,24}))\s*(?::\s*i64\s*)?")
 
 
-def guard_head(register: Register, bits: Override) -> str:
-    """The guard's text up to its opening brace."""
-    clauses = (f"{key}({signed(number, WIDTH)})" for key, number in zip(_KEYS, bits, strict=True))
-    return f"{register.guard} {' '.join(clauses)} {{"
+def guard_ends(register: Register, bits: Override, generic: bool) -> tuple[str, str]:
+    """The line before a guard's body, and the line after it."""
+    pairs = [(key, signed(number, WIDTH)) for key, number in zip(_KEYS, bits, strict=True)]
+    if generic:
+        attributes = ", ".join(f"{key} = {number} : {WORD_TYPE}" for key, number in pairs)
+        return f'"{register.guard}"() ({{', f"}}) {{{attributes}}} : () -> ()"
+    clauses = " ".join(f"{key}({number})" for key, number in pairs)
+    return f"{register.guard} {clauses} {{", "}"
 
 
 def guard_bits(module: Module, op: Op) -> Override:
@@ -79,14 +83,18 @@ def _verify_body(module: Module, op: Op, register: Register) -> None:
     if len(op.regions) != 1 or len(blocks) != 1 or blocks[0].arguments:
         raise module.error(op, f"'{op.name}' needs a body of one block with no arguments")
     held = [inner for inner in op.walk() if inner.name in register.guarded]
-    if len(held) != 1:
+    # A guard inside this one has an error of its own, which says more.
+    if len(held) != 1 and not any(map(guarded_by, op.walk())):
         problem = f"'{op.name}' must hold exactly one {register.guarded_noun}, not {len(held)}"
         raise module.error(op, problem)
     for inner in op.walk():
-        if register.access(module, inner) in ("write", "clobber"):
-            problem = f"'{inner.name}' may change {register.name}, so it cannot be in a guard"
+        if (access := register.access(module, inner)) not in (None, "consume"):
+            does = "reads" if access == "query" else "may change"
+            problem = f"'{inner.name}' {does} {register.name}, so it cannot be in a guard"
         elif inner.parent is op and module.facts(inner).terminates:
             problem = f"a guard's body has no terminator; remove '{inner.name}'"
         else:
             continue
-        raise InputError(module.locate(inner), problem, note(module.locate(op), "the guard is here"))
+        raise InputError(
+            module.locate(inner), problem, note(module.locate(op), "the guard is here")
+        )

@@ -1,0 +1,222 @@
+"""Checks --optimize-ctrl: every op sees the same register as before, for any entry value and path.
+
+The function before and the function after are run side by side, on symbols. Apart from accesses and
+the scalar ops that serve them, both must hold the same ops, with the same operands. The register of
+the new one may differ from that of the old in between, depending on which loops have trips.
+
+At the top of a loop, the register is guessed to be as on entry. A guess that the end of the body
+refutes is weakened, and the function is run again; a fault counts once no guess has changed.
+"""
+
+from itertools import zip_longest
+
+from ptosched.check.ctrl_cases import (
+    Cases,
+    Split,
+    choose,
+    combine,
+    either_of,
+    forget,
+    given,
+    leaves,
+)
+from ptosched.check.ctrl_machine import Fault, Machine, Word
+from ptosched.ir.ops import Block, Op, Value
+from ptosched.pto.control import Loop, branch_of, loop_of
+from ptosched.pto.ctrl.registers import Register
+from ptosched.pto.integers import Integers
+
+Version = tuple[Integers, Op]
+"""A function, with the constants of its module."""
+
+_MAX_CASES = 96
+
+
+def check_state(register: Register, before: Version, after: Version) -> Fault | None:
+    guesses = _Guesses()
+    while True:
+        weakened = guesses.count()
+        try:
+            fault = _Run(register, before, after, guesses).fault
+        except _Mismatch as mismatch:
+            return mismatch.fault
+        if guesses.count() == weakened:
+            return fault
+
+
+class _Mismatch(Exception):
+    def __init__(self, op: Op, problem: str) -> None:
+        self.fault = Fault(op, problem)
+
+
+class _Guesses:
+    """The loops at whose top less is known than on entry."""
+
+    def __init__(self) -> None:
+        self.old_varies: set[Op] = set()
+        self.new_unknown: set[Op] = set()
+
+    def count(self) -> int:
+        return len(self.old_varies) + len(self.new_unknown)
+
+
+class _Run:
+    def __init__(
+        self, register: Register, before: Version, after: Version, guesses: _Guesses
+    ) -> None:
+        old_names = {value.name for op in before[1].walk() for value in op.operands}
+        self._register = register
+        self._guesses = guesses
+        self._old = Machine(register, before[0], symbols := {})
+        self._new = Machine(register, after[0], symbols, old_names)
+        self._is_reachable = True
+        self._observations = 0
+        self.fault: Fault | None = None
+        self._regions(before[1], after[1])
+
+    def _block(self, old: Block, new: Block) -> None:
+        assert old.parent
+        self._pair(old.parent, old.arguments, new.arguments)
+        for was, now in zip_longest(self._old.stops(old), self._new.stops(new)):
+            self._match(was or old.parent, was and now)
+            access = self._register.access(self._old.module, was)
+            if access:
+                self._observe(was, f"'{was.name}' would see")
+            loop, new_loop = loop_of(was), loop_of(now)
+            if loop and new_loop:
+                self._loop(loop, new_loop)
+            elif branch_of(was):
+                self._branch(was, now)
+            elif was.regions:
+                self._regions(was, now)
+            if access in ("write", "clobber"):
+                self._old.state = self._new.state = Word(was)
+            self._pair(was, was.results, now.results)
+
+    def _match(self, was: Op, now: Op | None) -> None:
+        old, new = self._old, self._new
+        if now is None or (was.name, old.module.shape(was)) != (now.name, new.module.shape(now)):
+            raise _Mismatch(was, f"the code at '{was.name}' would be different")
+        if len(was.blocks()) != len(now.blocks()) or len(was.operands) != len(now.operands):
+            raise _Mismatch(was, f"'{was.name}' would have other parts")
+        for operand, new_operand in zip(was.operands, now.operands, strict=True):
+            if not _same(old.value(operand), new.value(new_operand)):
+                self._fail(was, f"'{was.name}' would get another value for {operand.name}")
+
+    def _pair(self, op: Op, old: list[Value], new: list[Value]) -> None:
+        if len(old) != len(new):
+            raise _Mismatch(op, f"'{op.name}' would define other values")
+        for was, now in zip(old, new, strict=True):
+            self._old.define(was, Word(was))
+            self._new.define(now, Word(was))
+
+    def _observe(self, op: Op, who: str) -> None:
+        self._observations += 1
+        if not _same(self._old.state, self._new.state):
+            self._fail(op, f"{who} another value in {self._register.name}")
+
+    def _fail(self, op: Op, problem: str) -> None:
+        if self._is_reachable and not self.fault:
+            self.fault = Fault(op, problem)
+
+    def _branch(self, was: Op, now: Op) -> None:
+        entry = self._states()
+        ends = [entry, entry]
+        for arm, blocks in enumerate(zip(was.blocks(), now.blocks(), strict=True)):
+            self._old.state, self._new.state = entry
+            self._block(*blocks)
+            ends[arm] = self._states()
+        self._old.state, first, second = _merged(was, *ends)
+        self._new.state = either_of(first, second)
+
+    def _loop(self, loop: Loop, new_loop: Loop) -> None:
+        new, entry = self._new, self._states()
+        has_trips = given(new.has_trips(new_loop), new.running)
+        outside = new.running, self._is_reachable
+        if isinstance(has_trips, Split):
+            new.running = new.running | {has_trips.question}
+        self._is_reachable &= has_trips is not False
+        self._trip(loop, new_loop)
+        new.running, self._is_reachable = outside
+
+        new.state = forget(new.state, lambda question: new.is_asked_inside(question, new_loop.op))
+        if has_trips is False:
+            self._old.state, new.state = entry
+        elif has_trips is not True:
+            self._old.state, ran, skipped = _merged(loop.op, self._states(), entry)
+            new.state = choose(has_trips, ran, skipped)
+        self._simplify()
+
+    def _trip(self, loop: Loop, new_loop: Loop) -> None:
+        """Run the body from a guess that must hold on entry and at the end of each trip."""
+        guesses, op = self._guesses, loop.op
+        self._new.state = given(self._new.state, self._new.running)
+        agrees = _same(*self._states())
+        if op in guesses.old_varies:
+            self._old.state = self._new.state = Word(loop.body)
+        if op in guesses.new_unknown:
+            self._new.state = None
+        top = self._states()
+        self._block(loop.body, new_loop.body)
+        if op in guesses.old_varies:
+            holds = agrees and _same(*self._states())
+        elif self._old.state != top[0]:
+            guesses.old_varies.add(op)
+            return
+        else:
+            holds = self._new.state == top[1]
+        if not holds and top[1] is not None:
+            guesses.new_unknown.add(op)
+
+    def _regions(self, was: Op, now: Op) -> None:
+        """Blocks that run in an order that is not known: each must start and end in agreement."""
+        entry, activity = self._states(), self._activity()
+        is_kept = True
+        for old, new in zip(was.blocks(), now.blocks(), strict=True):
+            self._old.state = self._new.state = Word(old)
+            self._block(old, new)
+            is_kept &= self._old.state == Word(old)
+            if not _same(*self._states()):
+                last = old.ops[-1] if old.ops else was
+                self._observe(last, f"after '{last.name}' there would be")
+        self._old.state, self._new.state = entry
+        if was.name != "func.func" and (not is_kept or self._activity() != activity):
+            self._observe(was, f"'{was.name}' would see")
+        if not is_kept:
+            self._old.state = self._new.state = Word(was)
+
+    def _simplify(self) -> None:
+        """Keeps the work linear: of too many cases, only those that need no restore are kept."""
+        if sum(1 for _ in leaves(self._new.state)) > _MAX_CASES:
+            wanted = self._old.state
+
+            def if_useful(word: Word | None) -> Word | None:
+                return word if word and word in (wanted, Word(word.symbol)) else None
+
+            self._new.state = combine(if_useful, self._new.state)
+
+    def _states(self) -> tuple[Cases, Cases]:
+        return self._old.state, self._new.state
+
+    def _activity(self) -> int:
+        return self._observations + self._new.accesses
+
+
+def _same(old: Cases, new: Cases) -> bool:
+    return old is not None and old == new
+
+
+def _merged(
+    op: Op, first: tuple[Cases, Cases], second: tuple[Cases, Cases]
+) -> tuple[Cases, Cases, Cases]:
+    """Where two ways meet: the old register, and the new one on each way.
+
+    If the old one differs between them it gets a new symbol, as does the new where they agree.
+    """
+    if first[0] == second[0]:
+        return first[0], first[1], second[1]
+
+    def renamed(old: Word, new: Word | None) -> Word | None:
+        return Word(op) if _same(old, new) else None
+
+    return Word(op), combine(renamed, *first), combine(renamed, *second)

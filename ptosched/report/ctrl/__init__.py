@@ -1,0 +1,1 @@
+"""Private. Views of what --optimize-ctrl did."""
