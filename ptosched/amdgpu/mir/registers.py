@@ -1,0 +1,82 @@
+"""The names of registers, subregisters and register classes. A bad one raises ValueError."""
+
+import re
+from functools import lru_cache
+
+from ptosched.amdgpu.mir.program import Bank, Operand, RegisterClass
+
+_OPERAND = re.compile(r"((?:[a-z-]+\s+)*)([$%][\w-]+|_)(?:\.(\w+))?(?::(\w+))?")
+_SUBREGISTER = re.compile(r"(sub\d\d?(?:_sub\d\d?)*)?_?(lo16|hi16)?")
+_NUMBERED = re.compile(r"(vgpr|agpr|sgpr|ttmp)(0|[1-9]\d{0,2})")
+_CLASS = re.compile(r"(?:gfx_)?(?:ccr_)?([vas])(?:gpr|reg|v|s)_(?:lo|hi)?([1-9]\d{0,3})(?:_\w+)?")
+
+_BANKS: dict[str, Bank] = {"v": "vgpr", "a": "agpr", "s": "sgpr"}
+_FILE_SIZES = {"vgpr": 256, "agpr": 256, "sgpr": 106, "ttmp": 16}
+_PAIRS = ("vcc", "exec", "flat_scr", "xnack_mask", "tba", "tma")
+_SINGLES = ("scc", "m0", "mode", "sp_reg", "fp_reg", "pc_reg", "private_rsrc_reg")
+_APERTURES = [f"src_{space}_{end}" for space in ("shared", "private") for end in ("base", "limit")]
+_CONSTANTS = (
+    *("noreg", "sgpr_null", "sgpr_null64", "src_pops_exiting_wave_id"),
+    *(aperture + half for aperture in _APERTURES for half in ("", "_lo", "_hi")),
+)
+_SPECIAL_PARTS: dict[str, tuple[str, ...]] = {
+    **{pair: (f"{pair}_lo", f"{pair}_hi") for pair in _PAIRS},
+    **{pair + half: (pair + half,) for pair in _PAIRS for half in ("_lo", "_hi")},
+    **{name: (name,) for name in _SINGLES},
+    **dict.fromkeys(_CONSTANTS, ()),
+    "src_scc": ("scc",),
+    "src_vccz": ("vcc_lo", "vcc_hi"),
+    "src_execz": ("exec_lo", "exec_hi"),
+}
+
+
+@lru_cache(maxsize=4096)
+def parse_operand(text: str, is_result: bool = False) -> Operand:
+    if not (found := _OPERAND.match(text)):
+        raise ValueError(f"'{text}' is not a register")
+    flags, name, subregister = frozenset(found[1].split()), found[2], found[3]
+    writes = is_result or not flags.isdisjoint(("def", "implicit-def"))
+    if name[0] == "%":
+        lanes, is_half = _lanes(subregister) if subregister else (None, False)
+        return Operand(text, name, writes, flags, lanes, (), is_half, found[4] or "")
+    if subregister:
+        raise ValueError(f"only a virtual register takes a subregister such as '{subregister}'")
+    whole = re.sub(r"_(lo|hi)16$", "", name)
+    parts = () if name == "_" else _parts(whole[1:])
+    return Operand(text, name, writes, flags, None, parts, whole != name)
+
+
+def _lanes(subregister: str) -> tuple[range, bool]:
+    found = _SUBREGISTER.fullmatch(subregister)
+    numbers = [int(number) for number in re.findall(r"\d+", found[1] or "0")] if found else []
+    if not found or not _is_run(numbers):
+        raise ValueError(f"unknown subregister '{subregister}'")
+    return range(numbers[0], numbers[-1] + 1), bool(found[2])
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    if name in _SPECIAL_PARTS:
+        return _SPECIAL_PARTS[name]
+    parts = name.split("_")
+    matches = [found for part in parts if (found := _NUMBERED.fullmatch(part))]
+    files, numbers = {found[1] for found in matches}, [int(found[2]) for found in matches]
+    if len(matches) < len(parts) or len(files) > 1 or not _is_run(numbers):
+        raise ValueError(f"unknown register '${name}'")
+    file = files.pop()
+    if numbers[-1] >= _FILE_SIZES[file]:
+        raise ValueError(f"no register '${name}'; the last is '${file}{_FILE_SIZES[file] - 1}'")
+    return tuple(parts)
+
+
+def _is_run(numbers: list[int]) -> bool:
+    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+
+
+@lru_cache(maxsize=256)
+def parse_class(name: str) -> RegisterClass:
+    """A class that can be in either vector file (`av_32`) counts as VGPRs, as LLVM prefers."""
+    if name in ("_", "sgpr", "vgpr", "agpr", "vcc"):
+        raise ValueError("instruction selection has not run; use -stop-before=machine-scheduler")
+    if not (found := _CLASS.fullmatch(name)) or int(found[2]) > 1024:
+        raise ValueError(f"unknown register class '{name}'")
+    return RegisterClass("vgpr" if name[:2] == "av" else _BANKS[found[1]], -(-int(found[2]) // 32))

@@ -1,0 +1,179 @@
+"""Checks that a rescheduled MIR file does what its input did.
+
+Both texts are read afresh and each block is replayed, with nothing from the scheduler's graph:
+
+- the same instructions are there, and the text outside the blocks is unchanged;
+- nothing has crossed an instruction that must stay in place;
+- every read sees the same write, lane by lane, and every register ends with the same write;
+- no `killed`, `dead` or `undef` flag has become false;
+- two memory accesses have changed places only if mir_memory.py can show that it is harmless.
+"""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ptosched.amdgpu.mir.opcodes import opcode_facts
+from ptosched.amdgpu.mir.program import Block, Function, Instruction, Operand, Program
+from ptosched.check.mir_memory import MemoryRules
+
+_KILLED = re.compile(r"\bkilled\s+")
+_NARROW_VCC = re.compile(r"(\bimplicit[a-z \t-]*\$vcc)_lo\b")
+_BEFORE_THE_BLOCK = -1
+
+# A lane of a virtual register, or a 32-bit physical register.
+_Cell = tuple[str, int]
+
+
+class Fault(NamedTuple):
+    """`offset` is in the input."""
+
+    offset: int
+    problem: str
+
+
+def find_fault(before: Program, after: Program) -> Fault | None:
+    if _outline(before) != _outline(after):
+        return Fault(0, "text outside the instructions has changed")
+    for old, new in zip(before.functions, after.functions, strict=True):
+        memory = MemoryRules(old.ir)
+        for old_block, new_block in zip(old.blocks, new.blocks, strict=True):
+            texts = _texts(before, old_block), _texts(after, new_block)
+            if texts[0] == texts[1]:
+                continue
+            if fault := next(_block_faults(old, old_block, new_block, texts, memory), None):
+                return fault
+    return None
+
+
+def _outline(program: Program) -> tuple[list[str], list[int]]:
+    """The lines around the instructions, less comments, and how many blocks each function has."""
+    text, gaps, cursor = program.source.text, [], 0
+    for function in program.functions:
+        for block in function.blocks:
+            for instruction in block.instructions:
+                gaps.append(text[cursor : instruction.span.start])
+                cursor = instruction.span.end
+    lines = (line.strip() for gap in (*gaps, text[cursor:]) for line in gap.split("\n"))
+    kept = [line for line in lines if line and not line.startswith((";", "/*"))]
+    return kept, [len(function.blocks) for function in program.functions]
+
+
+def _texts(program: Program, block: Block) -> list[str]:
+    return [program.source.text[slice(*instruction.span)] for instruction in block.instructions]
+
+
+def _block_faults(
+    function: Function,
+    old: Block,
+    new: Block,
+    texts: tuple[list[str], list[str]],
+    memory: MemoryRules,
+) -> Iterator[Fault]:
+    unmatched = defaultdict[str, deque[int]](deque)
+    for index, text in enumerate(texts[0]):
+        unmatched[_essence(text)].append(index)
+    moved = []
+    for text, instruction in zip(texts[1], new.instructions, strict=True):
+        if not (twins := unmatched[_essence(text)]):
+            yield Fault(old.start, f"this block has gained a {instruction.opcode}")
+            return
+        moved.append((twins.popleft(), instruction))
+    if lost := [index for twins in unmatched.values() for index in twins]:
+        yield Fault(old.instructions[min(lost)].span.start, "this instruction is lost")
+        return
+    original = [pair for pair in enumerate(old.instructions) if not pair[1].is_debug]
+    moved = [pair for pair in moved if not pair[1].is_debug]
+    for index, problem in (
+        *_crossings(function, original, moved),
+        *_changed_dataflow(function, original, moved),
+        *memory.unsafe_swaps(moved),
+    ):
+        yield Fault(old.instructions[index].span.start, problem)
+
+
+def _essence(text: str) -> str:
+    text = _KILLED.sub("", text)
+    return text if "INLINEASM" in text else _NARROW_VCC.sub(r"\1", text)
+
+
+_Code = Sequence[tuple[int, Instruction]]
+
+
+def _crossings(function: Function, original: _Code, moved: _Code) -> Iterator[tuple[int, str]]:
+    latest = _BEFORE_THE_BLOCK
+    for (expected, _), (index, instruction) in zip(original, moved, strict=True):
+        latest = max(latest, index)
+        if not expected == index == latest and (not function.classes or _stays(instruction)):
+            yield index, f"an instruction has crossed this {instruction.opcode}"
+
+
+def _stays(instruction: Instruction) -> bool:
+    facts = opcode_facts(instruction.opcode)
+    written = (part for op in instruction.operands if op.writes for part in op.parts)
+    is_volatile = any("volatile" in access.flags for access in instruction.memory)
+    return not facts or facts.is_fixed or is_volatile or any("exec" in part for part in written)
+
+
+def _changed_dataflow(
+    function: Function, original: _Code, moved: _Code
+) -> Iterator[tuple[int, str]]:
+    old, new = _Replay(function, original), _Replay(function, moved)
+    for (index, cell), writer in old.reads.items():
+        if writer is not None and new.reads.get((index, cell)) != writer:
+            yield index, f"this would read another value of {cell[0]}"
+    for cell, writer in old.writers.items():
+        if writer is not None and new.writers[cell] != writer:
+            yield writer, f"this would no longer be the last write of {cell[0]}"
+    for index, name in sorted(new.reads_after_kill - old.reads_after_kill):
+        yield index, f"this would read {name} after it is marked as killed"
+    for index, name in sorted(new.updates_of_nothing - old.updates_of_nothing):
+        yield index, f"this would write a part of {name} before the write that starts it"
+
+
+class _Replay:
+    """Follows which instruction last wrote each cell. None stands for no defined value."""
+
+    def __init__(self, function: Function, code: _Code) -> None:
+        self._function = function
+        self._killed: set[_Cell] = set()
+        self._written: set[str] = set()
+        self.writers: dict[_Cell, int | None] = {}
+        self.reads: dict[tuple[int, _Cell], int | None] = {}
+        self.reads_after_kill: set[tuple[int, str]] = set()
+        self.updates_of_nothing: set[tuple[int, str]] = set()
+        for index, instruction in code:
+            self._read(index, instruction.operands)
+            self._write(index, [operand for operand in instruction.operands if operand.writes])
+
+    def _read(self, index: int, operands: Sequence[Operand]) -> None:
+        for operand in operands:
+            if "undef" not in operand.flags and (operand.is_half or not operand.writes):
+                for cell in self._cells(operand):
+                    self.reads[index, cell] = self.writers.get(cell, _BEFORE_THE_BLOCK)
+                    if cell in self._killed:
+                        self.reads_after_kill.add((index, operand.name))
+        for operand in operands:
+            if "killed" in operand.flags:
+                self._killed.update(self._cells(operand._replace(lanes=None)))
+
+    def _write(self, index: int, results: Sequence[Operand]) -> None:
+        for result in results:
+            if result.lanes and "undef" not in result.flags and result.name not in self._written:
+                self.updates_of_nothing.add((index, result.name))
+            if result.lanes and not result.flags.isdisjoint(("undef", "dead")):
+                self.writers.update(dict.fromkeys(self._cells(result._replace(lanes=None))))
+        for result in results:
+            cells = self._cells(result)
+            self.writers.update(dict.fromkeys(cells, index))
+            self._killed.difference_update(cells)
+            self._written.add(result.name)
+
+    def _cells(self, operand: Operand) -> list[_Cell]:
+        if operand.is_virtual:
+            lanes = operand.lanes or range(self._function.classes[operand.name].size)
+            return [(operand.name, lane) for lane in lanes]
+        if operand.name == "$vcc_lo" and not operand.flags.isdisjoint(("implicit", "implicit-def")):
+            return [("$vcc_lo", 0), ("$vcc_hi", 0)]
+        return [(f"${part}", 0) for part in operand.parts]
