@@ -8,6 +8,7 @@ NEVER = 2**100
 
 # An actor yields the time at which it wants to go on.
 Actor = Iterator[int]
+Turn = tuple[int, int, float, int]  # time, round, lot, actor
 
 
 class Clock:
@@ -20,10 +21,10 @@ class Clock:
 
     def __init__(self, seed: int) -> None:
         self.now = 0
-        self._round = 0
+        self._current: Turn = (0, 0, -1.0, -1)
         self._lots = random.Random(seed) if seed else None
-        self._agenda: list[tuple[int, int, float, int]] = []  # time, round, lot, actor
-        self._turns: dict[int, tuple[int, int, float, int]] = {}  # each actor's entry that counts
+        self._agenda: list[Turn] = []
+        self._turns: dict[int, Turn] = {}  # each actor's entry that counts
 
     def run(self, actors: Sequence[Actor]) -> None:
         """Go on until no actor has anything more to wait for."""
@@ -34,7 +35,7 @@ class Clock:
             index = turn[-1]
             if self._turns.get(index) is turn:
                 del self._turns[index]
-                self.now, self._round = turn[:2]
+                self.now, self._current = turn[0], turn
                 self.bring_forward(index, next(actors[index], NEVER))
 
     def somewhere_in_last(self, span: int, unseeded: int) -> int:
@@ -46,7 +47,12 @@ class Clock:
         if time >= (booked[0] if booked else NEVER):
             return
         lot = self._lots.random() if self._lots else 0.0
-        when = (time, 0) if time > self.now else (self.now, self._round + 1)
-        turn = (*when, lot, actor)
+        if time > self.now:
+            turn = (time, 0, lot, actor)
+        else:
+            # One that is woken joins the round under way, if its place in it is still to come.
+            _, round_now, lot_now, running = self._current
+            too_late = actor == running or (lot, actor) < (lot_now, running)
+            turn = (self.now, round_now + too_late, lot, actor)
         self._turns[actor] = turn
         heapq.heappush(self._agenda, turn)

@@ -1,8 +1,10 @@
 """Cores with their two slots, as the thread that owns them knows them."""
 
+from bisect import insort
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from ptosched.dispatch.machine import Machine, Slot
 from ptosched.dispatch.sim.clock import NEVER
@@ -11,6 +13,7 @@ from ptosched.dispatch.sim.queues import Job, Need
 from ptosched.dispatch.workload import Shape
 
 _WHOLE_CLUSTER = tuple(Slot)
+_POLLING_ORDER = attrgetter("bit")
 
 
 @dataclass(slots=True)
@@ -65,22 +68,25 @@ class Pool:
     def __init__(self, machine: Machine, thread: int, notice: int, masked_mix: bool) -> None:
         clusters = range(thread, machine.clusters, machine.threads)
         numbers = [machine.core(cluster, slot) for cluster in clusters for slot in Slot]
-        self.cores = [Core(number, 1 << at, notice) for at, number in enumerate(numbers)]
+        self._cores = [Core(number, 1 << at, notice) for at, number in enumerate(numbers)]
+        self.busy: list[Core] = []  # in polling order
         self.clusters = len(clusters)
         self._masked_mix = masked_mix
-        self._all = (1 << len(self.cores)) - 1
-        self._aics = sum(core.bit for core in self.cores[:: len(Slot)])
+        self._all = (1 << len(self._cores)) - 1
+        self._aics = sum(core.bit for core in self._cores[:: len(Slot)])
         self._aivs = self._all ^ self._aics
         self._idle = self._all
         self._open = self._all  # cores whose pending slot is free; an idle core's always is
 
     @property
-    def busy_count(self) -> int:
-        return len(self.cores) - self._idle.bit_count()
-
-    @property
     def has_room(self) -> bool:
         return bool(self._open)
+
+    def has_room_for(self, backlog: Sequence[int]) -> bool:
+        """If not, no policy can place any of so many jobs of each shape."""
+        aic, aiv, mix, _ = backlog
+        room = self._open
+        return bool((aic and room & self._aics) or (aiv and room & self._aivs) or (mix and room))
 
     def idle_shapes(self) -> tuple[bool, bool, bool]:
         """By shape: is a core idle, or for MIX a whole cluster?"""
@@ -110,7 +116,9 @@ class Pool:
             block = job.task.blocks - job.unclaimed
             job.unclaimed -= 1
             for part, offset in enumerate(offsets):
-                core = self.cores[place + offset]
+                core = self._cores[place + offset]
+                if self._idle & core.bit:
+                    insort(self.busy, core, key=_POLLING_ORDER)
                 self._idle &= ~core.bit
                 self._open &= ~core.bit
                 subtasks.append(Subtask(job, block, part, core))
@@ -125,6 +133,7 @@ class Pool:
         core.running, core.pending, core.acknowledged = core.pending, None, False
         if not core.running:
             self._idle |= core.bit
+            self.busy.remove(core)
         core.expect_news()
 
 

@@ -52,15 +52,16 @@ class Dispatcher:
     def dispatch(self) -> Actor:
         runtime = self._runtime
         self.acted = self._entered_drain = False
-        if self._pool.has_room:
-            if runtime.ready_sync:
-                yield from self._serve(runtime.ready_sync)
-            if runtime.ready or any(self._buffers):
-                yield from self._serve(runtime.ready)
-            if self._policy.early_dispatch and not (runtime.ready or runtime.ready_sync):
-                yield from self._stage_early_sync()
-                if runtime.early:
-                    yield from self._serve(runtime.early)
+        if not (any(self._buffers) or runtime.has_work_for(self._pool)):
+            return
+        if runtime.ready_sync:
+            yield from self._serve(runtime.ready_sync)
+        yield from self._serve(runtime.ready)
+        ready_waits = runtime.ready or runtime.ready_sync
+        if self._policy.early_dispatch and self._pool.has_room and not ready_waits:
+            yield from self._stage_early_sync()
+            if runtime.early:
+                yield from self._serve(runtime.early)
         self._flush()
 
     def take_part(self, drain: Drain) -> Actor:
@@ -86,8 +87,10 @@ class Dispatcher:
                 return
             if isinstance(step, Flush):
                 self._flush()
-            elif self._buffers[step.shape] or tier.queues[step.shape].jobs:
-                yield from self._fill(step.shape, step.stage)
+                continue
+            shape, stage = step
+            if self._buffers[shape] or tier.queues[shape].jobs:
+                yield from self._fill(shape, stage)
 
     def _flush(self) -> None:
         for buffer in self._buffers:
@@ -103,9 +106,10 @@ class Dispatcher:
         """
         buffer, queue = self._buffers[shape], self._tier.queues[shape]
         while not self._entered_drain:
-            needs = [*queue.needs, *(job.need for job in buffer)]
-            places = next(filter(None, (self._places(need, stage) for need in needs)), 0)
-            if not places:
+            for need in [job.need for job in buffer] + list(queue.needs):
+                if places := self._places(need, stage):
+                    break
+            else:
                 return
             most = self._pool.clusters if self._by_mask(shape) else places.bit_count()
             batch = [buffer.pop() for _ in range(min(most, len(buffer)))]

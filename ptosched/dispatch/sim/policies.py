@@ -12,11 +12,6 @@ class Stage(Enum):
     PENDING = auto()  # fill the pending slots of busy cores
 
 
-class Fill(NamedTuple):
-    shape: Shape
-    stage: Stage
-
-
 class Flush:
     """Move the thread's private buffers to the shared queues. Every pass also ends with one."""
 
@@ -33,28 +28,28 @@ class View(Protocol):
 
 
 # Each step is carried out before the next is asked for, so the view is always up to date.
-Steps = Iterator[Fill | Flush]
+Steps = Iterator[tuple[Shape, Stage] | Flush]
 
 
 def _shape_outer(view: View) -> Steps:
     for shape in (Shape.MIX, *view.single_core_shapes):
-        yield Fill(shape, Stage.IDLE)
-        yield Fill(shape, Stage.PENDING)
+        yield shape, Stage.IDLE
+        yield shape, Stage.PENDING
 
 
 def _mix_strict(view: View) -> Steps:
-    yield Fill(Shape.MIX, Stage.IDLE)
+    yield Shape.MIX, Stage.IDLE
     give_way = view.mix_waits()
     if not give_way:
         for shape in view.single_core_shapes:
-            yield Fill(shape, Stage.IDLE)
+            yield shape, Stage.IDLE
     yield Flush()
     if not view.peer_is_idle(Shape.MIX):
-        yield Fill(Shape.MIX, Stage.PENDING)
+        yield Shape.MIX, Stage.PENDING
     if not give_way and not view.mix_waits():
         for shape in view.single_core_shapes:
             if not view.peer_is_idle(shape):
-                yield Fill(shape, Stage.PENDING)
+                yield shape, Stage.PENDING
 
 
 def _no_pending(view: View) -> Steps:

@@ -34,15 +34,20 @@ class Job:
 
 
 class Queue:
-    """A shared FIFO. It counts what its jobs need, so a thread can tell if looking is futile."""
+    """A shared FIFO. It counts what its jobs need, so a thread can tell if looking is futile.
 
-    def __init__(self) -> None:
+    `backlog` counts by shape, over all the queues that share it.
+    """
+
+    def __init__(self, backlog: list[int]) -> None:
+        self._backlog = backlog
         self.jobs: OrderedDict[int, Job] = OrderedDict()
         self.needs: dict[Need, int] = {}
 
     def push(self, job: Job) -> None:
         self.jobs[job.index] = job
         self.needs[job.need] = self.needs.get(job.need, 0) + 1
+        self._backlog[job.need.shape] += 1
         job.queue = self
 
     def extend(self, jobs: Iterable[Job]) -> None:
@@ -54,6 +59,7 @@ class Queue:
         self.needs[job.need] -= 1
         if not self.needs[job.need]:
             del self.needs[job.need]
+        self._backlog[job.need.shape] -= 1
         job.queue = None
 
     def pop(self, most: int) -> list[Job]:
@@ -68,8 +74,8 @@ class Queue:
 class Tier:
     """A queue for each shape. A policy's steps run over one tier at a time."""
 
-    def __init__(self) -> None:
-        self.queues = [Queue() for _ in CORE_SHAPES]
+    def __init__(self, backlog: list[int]) -> None:
+        self.queues = [Queue(backlog) for _ in CORE_SHAPES]
 
     def __bool__(self) -> bool:
         aic, aiv, mix = self.queues

@@ -39,11 +39,12 @@ class Runtime:
         ]
         self.reputations = [Reputation(pool, setup.peer_lag) for pool in self.pools]
         self.sleepers: set[int] = set()
-        self.ready, self.ready_sync, self.early = Tier(), Tier(), Tier()
-        self.early_sync, self.dummies = Queue(), Queue()
+        self._backlog = [0] * len(Shape)
+        self.ready, self.ready_sync, self.early = (Tier(self._backlog) for _ in range(3))
+        self.early_sync, self.dummies = Queue(self._backlog), Queue(self._backlog)
         self.drain: Drain | None = None
         self.executions: list[Execution] = []
-        self._peer_lag = setup.peer_lag
+        self.peer_lag = setup.peer_lag
         self._gated: dict[int, list[Subtask]] = {}
 
         jobs = [Job(index, task) for index, task in enumerate(workload.tasks)]
@@ -52,9 +53,9 @@ class Runtime:
             for producer in job.task.after:
                 jobs[producer].consumers.append(job)
 
-    @property
-    def has_queued_work(self) -> bool:
-        return bool(self.ready or self.ready_sync or self.early or self.early_sync.jobs)
+    def has_work_for(self, pool: Pool) -> bool:
+        """Any free slot lets a thread start the drain of an early `sync_start` task."""
+        return pool.has_room_for(self._backlog) or (bool(self.early_sync.jobs) and pool.has_room)
 
     def wake_all(self) -> None:
         for thread in range(len(self.pools)):
@@ -64,12 +65,12 @@ class Runtime:
     def queues_changed(self, delay: int = 0) -> None:
         """Wake the threads that could take something."""
         for thread, pool in enumerate(self.pools):
-            if thread in self.sleepers and pool.has_room:
+            if thread in self.sleepers and self.has_work_for(pool):
                 self.clock.bring_forward(thread, self.clock.now + delay)
 
     def pool_changed(self, thread: int) -> None:
-        if self.reputations[thread].update(self.clock.now) and self.has_queued_work:
-            self.queues_changed(self._peer_lag)
+        if self.reputations[thread].update(self.clock.now):
+            self.queues_changed(self.peer_lag)
 
     def wire(self, job: Job) -> None:
         job.wired = True

@@ -56,13 +56,12 @@ class Thread:
     @property
     def _turn_length(self) -> int:
         """The length of a turn that finds nothing."""
-        return self._costs.loop + self._costs.poll * self._pool.busy_count
+        return self._costs.loop + self._costs.poll * len(self._pool.busy)
 
     def _poll(self, turn_start: int) -> Actor:
         time, poll = turn_start + self._costs.loop, self._costs.poll
-        for core in self._pool.cores:
-            if core.running:
-                time += poll
+        for core in self._pool.busy.copy():
+            time += poll
             while core.news_at <= time and core.running:
                 if not core.acknowledged:
                     self._pool.acknowledge(core)
@@ -109,10 +108,10 @@ class Thread:
         """Sleep until something may have changed, and return the start of the turn under way."""
         runtime, asleep_at, turn_length = self._runtime, self._clock.now, self._turn_length
         draining = bool(runtime.drain)
-        alarm = min([core.news_at for core in self._pool.cores], default=NEVER)
+        alarm = min([core.news_at for core in self._pool.busy], default=NEVER)
         if not draining:
             alarm = min(alarm, self._inbox.next_look(asleep_at, turn_length))
-            if runtime.has_queued_work:
+            if runtime.peer_lag and runtime.has_work_for(self._pool):
                 alarm = min(alarm, *(seen.next_change(asleep_at) for seen in runtime.reputations))
         runtime.sleepers.add(self._index)
         yield alarm
