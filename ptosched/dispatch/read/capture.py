@@ -17,6 +17,7 @@ from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import Location
 
 MAX_CORES = MAX_CLUSTERS * len(Slot)
+MODELLED_RUNTIME = "tensormap_and_ringbuffer"
 NO_KERNEL = -1
 _RING_SHIFT = 32
 _DECIMAL = re.compile(r"[0-9]{1,20}")
@@ -80,6 +81,8 @@ class Capture:
     coreless: set[int] = field(default_factory=set)  # dummies, and tasks with a false predicate
     kernel_names: dict[int, str] = field(default_factory=dict)
     lost_rows: int = 0  # that the file itself gives away
+    truncated: bool = False
+    runtime: str = MODELLED_RUNTIME
     platform: str | None = None
     cores: int | None = None
     threads: int | None = None

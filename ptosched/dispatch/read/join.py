@@ -5,11 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median_low
 
+from ptosched.dispatch.machine import nanoseconds
 from ptosched.dispatch.read.blocks import Blocks, Mismatch, arrange
-from ptosched.dispatch.read.capture import NO_KERNEL, Capture, Row, recorded_machine, shown
+from ptosched.dispatch.read.capture import (
+    MODELLED_RUNTIME,
+    NO_KERNEL,
+    Capture,
+    Row,
+    recorded_machine,
+    shown,
+)
 from ptosched.dispatch.read.deps import Dependencies
 from ptosched.dispatch.read.overheads import measure_overheads
 from ptosched.dispatch.workload import (
+    MAX_MICROSECONDS,
     MAX_SUBTASKS,
     TOO_MANY_SUBTASKS,
     Execution,
@@ -18,14 +27,31 @@ from ptosched.dispatch.workload import (
     Workload,
     some,
 )
-from ptosched.ir.diagnostics import InputError, Log
+from ptosched.ir.diagnostics import InputError, Log, note
 from ptosched.ir.source import Location
 
 
 def join(capture: Capture, deps: Dependencies, log: Log) -> Workload:
     if not capture.rows:
         raise InputError(Location(capture.source), "no subtask is recorded in this file")
+    first, last = min(capture.rows, key=_sent), max(capture.rows, key=lambda row: row.end)
+    if last.end - _sent(first) > nanoseconds(MAX_MICROSECONDS):
+        problem = f"the run lasts over the limit of {MAX_MICROSECONDS:.0e} us; is a time corrupt?"
+        raise InputError(first.node.locate(), problem, note(last.node.locate(), "it ends here"))
+    _state_doubts(capture, log)
     return _Join(capture, deps, log).workload()
+
+
+def _state_doubts(capture: Capture, log: Log) -> None:
+    place = Location(capture.source)
+    if capture.runtime != MODELLED_RUNTIME:
+        log.warning(place, f"recorded under {capture.runtime}; replays follow {MODELLED_RUNTIME}")
+    if capture.lost_rows:
+        log.warning(place, f"rows were lost: the file shows gaps for {capture.lost_rows}")
+    if capture.truncated:
+        log.warning(place, "rows were lost: the scheduler's records are marked as truncated")
+    if not capture.phases:
+        log.remark(place, "without scheduler phases the overheads are rough; record at level 4")
 
 
 class _Join:
@@ -107,9 +133,6 @@ class _Join:
         if unknown:
             message = f"no rows for {some(unknown)}; taken for dummies, but the rows may be lost"
             self._log.warning(place, message)
-        if self._capture.lost_rows:
-            count = self._capture.lost_rows
-            self._log.warning(place, f"rows were lost: the file shows gaps for {count}")
 
     def _tasks(self, blocks: Sequence[Blocks]) -> Iterator[Task]:
         indices = {task: index for index, task in enumerate(self._ids)}

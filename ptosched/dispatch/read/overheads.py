@@ -33,7 +33,10 @@ def measure_overheads(
     costs = dict(_latencies(capture.rows, edges))
     costs.update(_turn_costs(capture.phases, busy))
     poll = costs.get("poll", PUBLISHED_OVERHEADS.poll)
-    costs.update(_work_costs(capture, edges, busy, poll))
+    if capture.phases:
+        costs.update(_work_costs(capture, edges, busy, poll))
+    else:
+        costs.update(_stamp_costs(capture.rows, machine, edges, poll))
     measured = {name: max(0, round(cost)) for name, cost in costs.items()}
     sources: dict[str, OverheadSource] = {
         name: "measured" if name in measured else "published"
@@ -54,11 +57,16 @@ def _last_ends(rows: Sequence[Row]) -> dict[int, int]:
     return {row.task: row.end for row in sorted(rows, key=lambda row: row.end)}
 
 
-def _latencies(rows: Sequence[Row], edges: Edges) -> Costs:
+def _ready_times(rows: Sequence[Row], edges: Edges) -> defaultdict[int, int]:
     ends = _last_ends(rows)
     ready: defaultdict[int, int] = defaultdict(int)
     for producer, consumer in edges:
         ready[consumer] = max(ready[consumer], ends.get(producer, 0))
+    return ready
+
+
+def _latencies(rows: Sequence[Row], edges: Edges) -> Costs:
+    ready = _ready_times(rows, edges)
     first_launches, launches, switches = [], [], []
     for visits in _by_core(rows).values():
         for before, row in zip([None, *visits], visits, strict=False):
@@ -138,6 +146,23 @@ def _work_costs(capture: Capture, edges: Edges, busy: BusyCores, poll: float) ->
         yield "retire", each["complete"] - each.get("resolve", 0) * len(told) / len(capture.rows)
     if cold := [phase for phase in firsts.values() if phase.kind in each]:
         yield "cold_thread", fmean(one.end - one.start - one.items * each[one.kind] for one in cold)
+
+
+def _stamp_costs(rows: Sequence[Row], machine: Machine, edges: Edges, poll: float) -> Costs:
+    """Without phases, a cost is the time since the thread's last stamp, if the work was waiting."""
+    ready = _ready_times(rows, edges)
+    stamps: defaultdict[tuple[int, int, str], list[int]] = defaultdict(list)  # when each was due
+    for row in rows:
+        if row.sent is not None and row.seen is not None:
+            stamps[machine.thread_of(row.core), row.sent, "dispatch"].append(ready[row.task])
+            stamps[machine.thread_of(row.core), row.seen, "retire"].append(row.end)
+    gaps: defaultdict[str, list[float]] = defaultdict(list)
+    for (previous_thread, before, _), (thread, time, kind) in pairwise(sorted(stamps)):
+        due = stamps[thread, time, kind]  # a batch shares one stamp
+        if thread == previous_thread and min(due) <= before:
+            gaps[kind] += [(time - before) / len(due)] * len(due)
+    for kind, lengths in gaps.items():
+        yield kind, median(lengths) - (poll if kind == "retire" else 0)
 
 
 def _without_polling(phases: Sequence[Phase], busy: BusyCores, poll: float) -> Iterator[Phase]:

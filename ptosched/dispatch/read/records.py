@@ -10,9 +10,10 @@ from ptosched.dispatch.machine import CORES_PER_CLUSTER, MAX_THREADS, NS_PER_US,
 from ptosched.dispatch.read.capture import MAX_CORES, NO_KERNEL, Capture, Phase, Row, task_id
 from ptosched.dispatch.read.document import Node
 
-CORELESS_MARKERS = ("dummy_task", "predicated_skip")
+_CORELESS_MARKERS = ("dummy_task", "predicated_skip")
 _NS_PER_SECOND = NS_PER_US * 10**6
 _EPOCH_COLUMN = 6
+_HOST_RUNTIME = "host_build_graph"
 
 # The start and the end of a phase record.
 Timer = Callable[[Node], tuple[int, int]]
@@ -55,6 +56,8 @@ def read_tick_records(root: Node) -> Capture:
 
     capture = Capture(root.source.name)
     capture.platform = next((name for name, it in PLATFORMS.items() if it.clock_hz == hertz), None)
+    on_host = metadata.get("orchestrator_source").value == "host"
+    capture.runtime = metadata.get("runtime", _HOST_RUNTIME if on_host else capture.runtime).name()
     _read_owners(metadata.get("core_to_thread", []), capture)
     capture.cores = _core_count(metadata["core_types"])
     _read_tick_rows(root, time, capture)
@@ -63,6 +66,7 @@ def read_tick_records(root: Node) -> Capture:
         thread = stream["scheduler_id"].integer(0, MAX_THREADS - 1)
         _read_scheduler_phases(stream["records"], thread, timer, capture)
         capture.lost_rows += stream.get("capture", {}).get("dropped", 0).integer()
+        capture.truncated |= stream.get("capture", {}).get("truncated", False).flag()
     return capture
 
 
@@ -120,7 +124,7 @@ def _read_phases(root: Node, timer: Timer, capture: Capture) -> None:
 def _read_scheduler_phases(records: Node, thread: int, timer: Timer, capture: Capture) -> None:
     for record in records:
         kind = (record["phase"] if record.get("phase").given else record["kind"]).text()
-        if kind not in CORELESS_MARKERS:
+        if kind not in _CORELESS_MARKERS:
             turn, items = record["loop_iter"].integer(), record.get("tasks_processed", 0).integer()
             capture.phases.append(Phase(*timer(record), thread, kind, turn, items))
         elif record.get("task_id").given:
