@@ -1,26 +1,28 @@
 """Edits that add, move and erase ops, and leave the text around them as it was."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ptosched.ir.ops import Block, Op, Region
+from ptosched.ir.ops import Block, Op, Region, Value
 from ptosched.ir.source import Edit, Source, Span
 
 _NAME = re.compile(r"%([\w$.-]+)")
+_USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 
 
 class Names:
-    """Gives out value names that the file does not have yet."""
+    """Gives out value names that the file does not have yet, nor the one that it is a part of."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, whole_file: "Names | None" = None) -> None:
         self._taken = set(_NAME.findall(source.text))
+        self._elsewhere = whole_file._taken if whole_file else set[str]()
         self._next: dict[str, int] = {}
 
     def fresh(self, stem: str) -> str:
         """`%stem`, or else `%stem_1`, `%stem_2` and so on."""
         stem = re.sub(r"[^\w$.]", "_", stem.lstrip("%"))
         stem = name = f"v{stem}" if stem[:1].isdigit() else stem
-        while name in self._taken:
+        while name in self._taken or name in self._elsewhere:
             self._next[stem] = self._next.get(stem, 0) + 1
             name = f"{stem}_{self._next[stem]}"
         self._taken.add(name)
@@ -104,3 +106,50 @@ def erase(source: Source, op: Op) -> Edit:
     if start <= 1 or source.text[start : op.start].strip() or source.text[op.end : end].strip():
         return Edit(op.start, op.end, ())
     return Edit(source.line_end(source.line_start(start - 1)), end, ())
+
+
+def permute(source: Source, ops: Sequence[Op], order: Sequence[int]) -> Iterator[Edit]:
+    """Put ops[order[n]] in the place of ops[n]. Each takes its own comments along."""
+    spans = [extent(source, op) for op in ops]
+    for place, node in enumerate(order):
+        if place != node:
+            pieces: list[str | Span] = [spans[node]]
+            if spans[node].end > ops[node].end and not ends_line(source, spans[place].end):
+                pieces.append(source.newline)  # or its comment would swallow the rest of the line
+            yield Edit(*spans[place], pieces)
+
+
+def rename_use(source: Source, op: Op, position: int, name: str) -> Edit:
+    start = op.operand_starts[position]
+    written = _USE.match(source.text, start)
+    assert written
+    return Edit(start, written.end(), [name])
+
+
+def spliced(span: Span, edits: Iterable[Edit]) -> list[str | Span]:
+    """A copy of the span with the edits made, as pieces for another edit."""
+    pieces: list[str | Span] = []
+    cursor = span.start
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+        pieces += [Span(cursor, edit.start), *edit.pieces]
+        cursor = edit.end
+    return [*pieces, Span(cursor, span.end)]
+
+
+def renaming(
+    source: Source, op: Op, renamed: dict[Value, str], names: Names, suffix: str
+) -> list[Edit]:
+    """What makes a copy of an op use the `renamed` values. Its own fresh names are added to them."""
+    edits = [
+        rename_use(source, op, position, renamed[value])
+        for position, value in enumerate(op.operands)
+        if value in renamed
+    ]
+    stems: dict[int, str] = {}
+    for value in op.results:
+        stem, mark, number = value.name.partition("#")
+        if value.start not in stems:
+            stems[value.start] = names.fresh(stem + suffix)
+            edits.append(Edit(value.start, value.start + len(stem), [stems[value.start]]))
+        renamed[value] = stems[value.start] + mark + number
+    return edits

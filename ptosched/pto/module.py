@@ -73,7 +73,7 @@ class Module:
         return self.source.locate(op.name_start)
 
     def line(self, op: Op) -> int:
-        return self.source.line(op.start)
+        return self.source.line(op.name_start)
 
     def error(self, op: Op, message: str) -> InputError:
         return InputError(self.locate(op), message)

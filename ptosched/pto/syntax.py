@@ -11,6 +11,8 @@ _STRUCTURE = re.compile(rf"{_STRING}|->|[<>]=|\bto\b|[(\[{{<>}}\]),:]")
 _AFTER_TYPE = re.compile(r"\s*(?:\bloc\s*\(|\battributes\b|\{).*", re.DOTALL)
 _POINTER = re.compile(r"(?:!pto\.ptr)?<\s*((?:[^,<>]|<[^<>]*>)+?)\s*(?:,\s*(.+?)\s*)?>")
 _MEMREF = re.compile(r"memref<(?:[\d?*]+x)*([^,]+?)\s*(,.*)?>", re.DOTALL)
+_FLAT_MEMREF = re.compile(r"memref<[\d?]+x[a-z!][\w.]*\s*(?:,\s*#pto\.address_space<\w+>\s*)?>")
+_POSITIONAL_STRING = re.compile(r'[^{"]*"(\w*)"')
 _VECTOR_REGISTER = re.compile(r"(?:!pto\.vreg)?<\s*\d+\s*x\s*([^,]+?)\s*>")
 _MASK = re.compile(r"!pto\.mask\b|<b\d+>")
 _SPACE_ATTRIBUTE = re.compile(r"#pto\.address_space<\s*(\w+)")
@@ -144,6 +146,7 @@ def memory_space(word: str) -> str:
     return _SPACE_OF_SYNONYM.get(word.lower(), word.lower())
 
 
+@lru_cache(maxsize=1024)
 def vector_element(text: str) -> str | None:
     """The element type of a vector register; None for any other type."""
     found = _VECTOR_REGISTER.fullmatch(text)
@@ -154,11 +157,13 @@ def is_mask(text: str) -> bool:
     return bool(_MASK.match(text))
 
 
+@lru_cache(maxsize=1024)
 def integer_bits(text: str) -> int | None:
     found = re.fullmatch(r"[su]?i(\d{1,3})", text)
     return 64 if text == "index" else int(found[1]) if found else None
 
 
+@lru_cache(maxsize=1024)
 def element_bytes(text: str) -> int | None:
     """None where the size is unknown, or not a whole number of bytes."""
     if lanes := re.fullmatch(r"vector<(\d{1,4})x([^<>]+)>", text):
@@ -167,3 +172,26 @@ def element_bytes(text: str) -> int | None:
     if found and found[1] in ("8", "16", "32", "64"):
         return int(found[1]) // 8
     return _BYTES_OF_PACKED.get(text)
+
+
+def is_flat(text: str) -> bool:
+    """False for a memref with several dimensions or a layout, whose offsets are not addresses."""
+    return not text.startswith("memref") or bool(_FLAT_MEMREF.fullmatch(text))
+
+
+def distribution(header: str) -> str:
+    """An access's `dist`, given as an attribute or as its first string; "-" if it has none."""
+    if (named := attribute(header, "dist")) is not None:
+        return named
+    positional = _POSITIONAL_STRING.match(header)
+    return positional[1] if positional else "-"
+
+
+def is_volatile(header: str) -> bool:
+    values = (attribute(header, key) for key in ("volatile", "is_volatile"))
+    return "volatile" in header and any(value not in (None, "false") for value in values)
+
+
+def type_colon(text: str) -> int | None:
+    """Where the colon before an op's types is."""
+    return next((found.start() for found in _outside_brackets(text) if found[0] == ":"), None)

@@ -29,10 +29,19 @@ class SchedClass(NamedTuple):
     lane: str = ""
     published: bool = False
     known: bool = True
+    like: str = ""
+    """The class that this one counts as, in tables that do not list it."""
 
     def delay_to(self, reader: "SchedClass") -> int:
         """Cycles from this one's start until the reader of its result can start."""
-        return self.forward_to.get(reader.name, self.forward)
+        return reader._entry(self.forward_to, self.forward)
+
+    def interval_before(self, follower: "SchedClass", default: int) -> int:
+        """Cycles from this one's start until the follower can start on the same port."""
+        return follower._entry(self.interval_to, default)
+
+    def _entry(self, table: Mapping[str, int], default: int) -> int:
+        return table.get(self.name, table.get(self.like, default)) if table else default
 
 
 STRUCTURAL = SchedClass("structural", published=True)

@@ -116,17 +116,27 @@ def _classes(
     class_of_op: dict[str, SchedClass] = {}
     for name in listed.names:
         table = listed.table(name)
-        latency = table.number("latency")
+        like = table.choice("like", ["", *(n for n, c in classes.items() if not c.like)], "")
+        base = classes.get(like)
+        latency = table.number("latency", base and base.latency)
+        defaults = base or SchedClass(name, latency, latency, slots=1)
+        forward_to, interval_to = (
+            _by_class(table.table(key, required=False), listed.names)
+            if key in table.names
+            else getattr(defaults, key)
+            for key in ("forward_to", "interval_to")
+        )
         classes[name] = SchedClass(
             name=name,
             latency=latency,
-            forward=table.number("forward", latency),
-            slots=table.number("slots", 1),
-            reserves=_reservations(table, resources),
-            forward_to=_by_class(table.table("forward_to", required=False), listed.names),
-            interval_to=_by_class(table.table("interval_to", required=False), listed.names),
-            lane=table.take("lane", str, ""),
+            forward=table.number("forward", defaults.forward),
+            slots=table.number("slots", defaults.slots),
+            reserves=_reservations(table, resources) or defaults.reserves,
+            forward_to=forward_to,
+            interval_to=interval_to,
+            lane=table.take("lane", str, defaults.lane),
             published=table.choice("source", ("published", "assumed"), "assumed") == "published",
+            like=like,
         )
         for op in table.take("ops", str, "").split():
             if op in class_of_op:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from ptosched.sched.instr import Reg
 from ptosched.sched.model import Model
@@ -12,6 +12,9 @@ from ptosched.sched.regions import Coverage
 from ptosched.sched.strategy import Candidate
 from ptosched.sched.timing import Bound, Step
 
+if TYPE_CHECKING:
+    from ptosched.sched.scopes import ScopeResult
+
 
 class Peak(NamedTuple):
     """The most that one set holds, first at `node`; None is the region's start."""
@@ -20,6 +23,7 @@ class Peak(NamedTuple):
     registers: int
     limit: int | None
     node: int | None
+    line: int
     live: list[Reg]
 
     @property
@@ -72,7 +76,8 @@ class Trial:
             values = [v for v in live_after(lifetimes, placed) if lifetimes.set_of[v] == index]
             live = [lifetimes.regs[value] for value in values]
             limit, node = self._problem.limits.get(name), placed[-1] if placed else None
-            peaks.append(Peak(name, max(counts), limit, node, live))
+            line = self._problem.instrs[self.order[0] if node is None else node].line
+            peaks.append(Peak(name, max(counts), limit, node, line, live))
         return peaks
 
 
@@ -99,26 +104,6 @@ class BlockResult(NamedTuple):
     label: str = ""
 
 
-class LoopTiming(NamedTuple):
-    """Steady-state cycles for one trip. `trips` is None where the count is not known."""
-
-    line: int
-    trips: int | None
-    before: float
-    after: float
-
-
-class ScopeTiming(NamedTuple):
-    """A stretch of code that an out-of-order unit runs as a whole, loops and all."""
-
-    line: int
-    before: int
-    after: int
-    bound: Bound
-    loops: Sequence[LoopTiming] = ()
-    register_stalls: int = 0
-
-
 class Rewrite(NamedTuple):
     """A change beyond reordering, or advice: one line of a report."""
 
@@ -133,7 +118,7 @@ class FunctionResult(NamedTuple):
     model: Model
     blocks: Sequence[BlockResult]
     coverage: Coverage
-    scopes: Sequence[ScopeTiming] = ()
+    scopes: Sequence["ScopeResult"] = ()
     rewrites: Sequence[Rewrite] = ()
 
 

@@ -1,0 +1,42 @@
+"""The check of a rescheduled VPTO function: each op reads what it read before.
+
+Both versions are run on symbols (replay.py). Each value is a term that says how it was made, so a
+recomputed value is the same term as its original. The output may hold no term that the input
+lacks, and must have all of the input's ops. That leaves the order of memory accesses, and any two
+that have changed places must be provably apart (overlap.py).
+
+It shares the reader and the op table with the scheduler, and none of its analysis.
+"""
+
+from collections.abc import Mapping
+
+from ptosched.check.vector.overlap import swapped_conflict
+from ptosched.check.vector.replay import Mismatch, Replay
+from ptosched.check.vector.terms import Terms
+from ptosched.ir.diagnostics import Diagnostic, note
+from ptosched.ir.ops import Op
+from ptosched.ir.source import Location
+from ptosched.pto.module import Module
+
+
+def find_fault(
+    before: Module, old: Op, after: Module, new: Op, factors: Mapping[Location, int]
+) -> Diagnostic | None:
+    """`factors` are the scheduler's claims: by how much it has unrolled each loop of `old`."""
+    terms = Terms()
+    try:
+        expected = Replay(before, terms, factors).run(old)
+        found = Replay(after, terms, {}, expected).run(new)
+    except Mismatch as mismatch:
+        return mismatch.diagnostic
+    for term, op in expected.ops.items():
+        if term not in found.ops:
+            return note(before.locate(op), f"this '{op.name}' would be lost")
+    for epoch, accesses in found.accesses.items():
+        if pair := swapped_conflict(expected.accesses[epoch], accesses, terms):
+            first, second = (expected.ops[access.term] for access in pair)
+            problem = (
+                f"this '{second.name}' would pass the '{first.name}' on line {before.line(first)}"
+            )
+            return note(before.locate(second), f"{problem}, which may touch the same bytes")
+    return None

@@ -1,0 +1,256 @@
+"""Running a function on symbols.
+
+What may not move is made part of the terms. An op's term has the last writers of the hidden
+registers that it reads. An access's has its epoch: the last op that no access may cross. An op
+that stays in place has all of that, and begins a new epoch.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Self
+
+from ptosched.check.vector.overlap import Touch, displaced, touch
+from ptosched.check.vector.terms import Terms
+from ptosched.ir.affine import Affine, Interval
+from ptosched.ir.diagnostics import note
+from ptosched.ir.ops import Block, Op, Value
+from ptosched.ir.source import Location
+from ptosched.pto import arithmetic, syntax
+from ptosched.pto.control import Loop, loop_of
+from ptosched.pto.module import Module
+
+_NO_MEANING = re.compile(r"ptosched\.copy = \d+ : i32,?|\s+")
+_INTEGER_WORDS = re.compile(r"nsw|nuw|exact")
+_POINTER_CASTS = ("pto.castptr", "pto.inttoptr", "pto.ptrtoint")
+
+
+class Mismatch(Exception):
+    def __init__(self, location: Location, problem: str) -> None:
+        self.diagnostic = note(location, problem)
+
+
+@lru_cache(maxsize=4096)
+def _meaning(shape: str) -> str:
+    return _NO_MEANING.sub("", shape).replace("{}", "")
+
+
+class Replay:
+    """With `expected`, an op whose term that replay has not made is a mismatch."""
+
+    def __init__(
+        self,
+        module: Module,
+        terms: Terms,
+        factors: Mapping[Location, int],
+        expected: "Replay | None" = None,
+    ) -> None:
+        self._module, self._terms, self._factors = module, terms, factors
+        self._known = len(terms) if expected else math.inf
+        self.ops: dict[int, Op] = {}
+        self.accesses: defaultdict[int, list[Touch]] = defaultdict(list)
+        self._values: dict[Value, int] = {}
+        self._repeats: Counter[int] = Counter()
+        self._writers: dict[str, int] = {}
+        self._epoch = self._effect = self._fixed = terms.of("entry")
+
+    def run(self, function: Op) -> Self:
+        self._op(function)
+        return self
+
+    def _value(self, value: Value) -> int:
+        if value not in self._values:  # from outside the function, or from a block further on
+            name = self._terms.of("named", value.name)
+            self._values[value] = self._terms.value(name, 0, self._module.type_of(value))
+        return self._values[value]
+
+    def _op(self, op: Op) -> None:
+        facts, operands = self._module.facts(op), list(map(self._value, op.operands))
+        if loop := loop_of(op):
+            results = self._for(loop, operands)
+        elif facts.role == "structural" and (integer := self._integer(op, operands)) is not None:
+            results = [self._record(op, integer)]
+        else:
+            stays = op.regions or facts.role not in ("schedulable", "structural")
+            term = (self._fix if stays or facts.order == "pinned" else self._move)(op, operands)
+            for number, block in enumerate(op.blocks()):
+                self._enter(term, number, block.arguments)
+                self._run(block.ops)
+                self._end_block(op, [])
+            results = self._results(op, term)
+            self._follow_pointer(op, operands, results)
+        self._values.update(zip(op.results, results, strict=False))
+
+    def _run(self, ops: Sequence[Op]) -> None:
+        for op in ops:
+            self._op(op)
+
+    def _record(self, op: Op, term: int) -> int:
+        if term >= self._known:
+            problem = f"this '{op.name}' would not read what it read before"
+            raise Mismatch(self._module.locate(op), problem)
+        self.ops.setdefault(term, op)
+        return term
+
+    def _results(self, op: Op, term: int) -> list[int]:
+        return [self._terms.value(term, v.index, self._module.type_of(v)) for v in op.results]
+
+    def _integer(self, op: Op, operands: list[int]) -> int | None:
+        name = arithmetic.operation(op.name)
+        if len(op.results) != 1 or not (name == "constant" or name in arithmetic.FOLDED):
+            return None
+        header, written = self._module.shape(op), self._module.type_of(op.results[0])
+        if name == "constant":
+            written = written or "i1" * (header.strip() in ("true", "false"))
+            number = arithmetic.literal(header) if syntax.integer_bits(written) else None
+            return None if number is None else self._terms.constant(number, written)
+        words = header if name == "cmpi" else " ".join(_INTEGER_WORDS.findall(header))
+        is_integer = syntax.integer_bits(written)
+        return self._terms.integer(name, words, operands, written) if is_integer else None
+
+    def _move(self, op: Op, operands: list[int]) -> int:
+        """An op that a schedule may move."""
+        module, terms, facts = self._module, self._terms, self._module.facts(op)
+        read = [
+            self._writers.get(name, self._fixed) for kind, name in facts.state if kind != "write"
+        ]
+        is_fence = facts.order == "fence"
+        is_effect = is_fence or (facts.state and not facts.pure)
+        context = (
+            not facts.pure and self._fixed,
+            bool(facts.memory or is_fence) and self._epoch,
+            is_effect and self._effect,
+        )
+        term = terms.of(op.name, _meaning(module.shape(op)), *operands, "in", *read, *context)
+        if not facts.pure:
+            self._repeats[term] += 1
+            term = terms.of(term, "repeat", self._repeats[term])
+        self._record(op, term)
+        self._writers.update(
+            (name, term) for kind, name in facts.state if kind in ("write", "clobber")
+        )
+        self._effect = term if is_effect else self._effect
+        if is_fence or (facts.memory and (facts.order or syntax.is_volatile(module.header(op)))):
+            self._epoch = term
+        elif facts.memory:
+            self.accesses[self._epoch].append(touch(module, op, term, operands, terms))
+        return term
+
+    def _fix(self, op: Op, operands: Sequence[int], what: str = "") -> int:
+        """An op that nothing with an effect crosses. It sees all hidden registers."""
+        state = self._fixed, self._epoch, self._effect, *sorted(self._writers.items())
+        what = what or _meaning(self._module.shape(op))
+        term = self._record(op, self._terms.of(op.name, what, *operands, "in", *state))
+        self._epoch = self._effect = self._fixed = term
+        self._writers = {}
+        return term
+
+    def _enter(self, term: int, number: int, arguments: Sequence[Value]) -> list[int]:
+        made = [
+            self._terms.value(term, ("argument", number, value.index), self._module.type_of(value))
+            for value in arguments
+        ]
+        self._values.update(zip(arguments, made, strict=True))
+        return made
+
+    def _end_block(self, op: Op, yielded: Sequence[int]) -> None:
+        self._fix(op, yielded, "end")
+
+    def _follow_pointer(self, op: Op, operands: list[int], results: list[int]) -> None:
+        terms, facts = self._terms, self._module.facts(op)
+        if op.name in _POINTER_CASTS and len(operands) == len(results) == 1:
+            ends = [terms.types[term] for term in (*operands, *results)]
+            spaces = {pointer.space for end in ends if (pointer := syntax.pointer_type(end))}
+            whole = (
+                syntax.is_flat(e) if syntax.pointer_type(e) else syntax.integer_bits(e) == 64
+                for e in ends
+            )
+            if len(spaces) == 1 and all(whole):
+                terms.set_form(results[0], terms.form(operands[0]))
+        elif (facts.footprint or op.name == "pto.addptr") and results:
+            if syntax.pointer_type(terms.types[results[-1]]):
+                terms.set_form(results[-1], displaced(terms, operands, facts.offset_bytes))
+
+    def _for(self, loop: Loop, operands: list[int]) -> list[int]:
+        """The loop, or what unrolling it by the claimed factor has to give."""
+        terms, (lower, upper, step, *carried) = self._terms, operands
+        factor = self._factors.get(self._module.locate(loop.op), 1) if self._factors else 1
+        if factor == 1:
+            return self._loop(loop, [lower, upper, step], carried, [None])
+        kind, bits = self._module.type_of(loop.counter), terms.bits(step) or 64
+        first, stride, trips = (
+            terms.form(lower).value,
+            terms.form(step).value or 0,
+            self._trips(loop, operands),
+        )
+        end = (first or 0) + (trips or 0) * stride
+        if stride <= 0 or self._is_unsigned(loop) or max(stride * factor, end) >> bits - 1 > 0:
+            raise Mismatch(self._module.locate(loop.op), "this loop cannot be unrolled so")
+        offsets = [terms.constant(n * stride, kind) if n else None for n in range(factor)]
+        long_step = terms.constant(factor * stride, kind)
+        if first is None or trips is None:
+            # Modulo 2**bits the span is exact, so `split` is whole long steps above `lower`.
+            top = terms.integer("maxsi", "", [upper, lower], kind)
+            span = terms.integer("subi", "", [top, lower], kind)
+            rest = terms.integer("remui", "", [span, long_step], kind)
+            split = terms.integer("subi", "", [top, rest], kind)
+            carried = self._loop(loop, [lower, split, long_step], carried, offsets)
+            return self._loop(loop, [split, upper, step], carried, [None])
+        done = trips - trips % factor if trips >= 2 * factor else 0
+        if done:
+            split = terms.constant(first + done * stride, kind)
+            carried = self._loop(loop, [lower, split, long_step], carried, offsets)
+        for trip in range(done, trips):
+            carried = self._trip(loop, terms.constant(first + trip * stride, kind), carried)
+        return carried
+
+    def _loop(
+        self, loop: Loop, bounds: list[int], initial: list[int], offsets: Sequence[int | None]
+    ) -> list[int]:
+        """A loop whose body is one trip of `loop` for each of the `offsets` from its counter."""
+        terms = self._terms
+        term = self._fix(loop.op, [*bounds, *initial])
+        counter, *carried = self._enter(term, 0, loop.body.arguments)
+        step, trips = terms.form(bounds[2]).value or 0, self._trips(loop, bounds)
+        trip = Affine.unknown(
+            (term, "trip"), Interval(0, math.inf if trips is None else max(trips - 1, 0))
+        )
+        counts = step > 0 and not self._is_unsigned(loop)
+        if counts:
+            terms.set_form(counter, terms.form(bounds[0]).plus(trip.times(step)))
+        kind, values = terms.types[counter], carried
+        flags = "nsw" if (terms.bits(counter) or 64) < 32 else ""
+        for offset in offsets:
+            now = (
+                counter if offset is None else terms.integer("addi", flags, [counter, offset], kind)
+            )
+            values = self._trip(loop, now, values)
+        self._end_block(loop.op, values)
+        results = [terms.value(term, n, terms.types[value]) for n, value in enumerate(carried)]
+        for start, inside, end, result in zip(initial, carried, values, results, strict=True):
+            growth = terms.form(end).minus(terms.form(inside)).value
+            if counts and growth is not None:
+                terms.closed_forms[inside] = terms.form(start).plus(trip.times(growth))
+                if trips is not None:
+                    terms.closed_forms[result] = terms.form(start).plus(Affine(trips * growth))
+        return results
+
+    def _trip(self, loop: Loop, counter: int, carried: list[int]) -> list[int]:
+        self._values.update(zip(loop.body.arguments, [counter, *carried], strict=True))
+        self._run(_without_yield(loop.body))
+        return list(map(self._value, loop.yielded))
+
+    def _trips(self, loop: Loop, bounds: Sequence[int]) -> int | None:
+        lower, upper, step = (self._terms.form(term).value for term in bounds[:3])
+        if lower is None or upper is None or (step or 0) <= 0 or self._is_unsigned(loop):
+            return None
+        return max(0, (upper - lower - 1) // (step or 1) + 1)
+
+    def _is_unsigned(self, loop: Loop) -> bool:
+        return "unsigned" in self._module.shape(loop.op)
+
+
+def _without_yield(block: Block) -> list[Op]:
+    return block.ops[:-1] if block.ops and block.ops[-1].name == "scf.yield" else block.ops

@@ -1,0 +1,1 @@
+"""Private. Scheduling the vector scopes of VPTO code; schedule.py is the pass."""

@@ -1,0 +1,166 @@
+"""All that is tried on one scope: reordering, then unrolling, and clones where registers run out."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ptosched.ir.ops import Op
+from ptosched.ir.source import Edit, Location, Source
+from ptosched.pto.control import Loop, loop_of
+from ptosched.pto.editing import Names
+from ptosched.pto.vector import unroll
+from ptosched.pto.vector.describe import Describer
+from ptosched.pto.vector.excerpt import excerpt
+from ptosched.pto.vector.remat import recomputed
+from ptosched.pto.vector.reorder import Plan
+from ptosched.pto.vector.scope import Scope
+from ptosched.sched.result import Rewrite
+
+_REMAT_ROUNDS = 12
+# Of the search's budget, what a factor gets while it is only being compared with others.
+_TRIAL_SHARE = 0.15
+# A larger factor has to pay for its code with at least this part of the scope's cycles.
+_LEAST_GAIN = 0.01
+# The ops that may be read again for one scope, over all the factors tried, for each unit of effort.
+_OPS_PER_EFFORT = 30_000
+
+
+class Version(NamedTuple):
+    """A scope, scheduled. `factors` has each unrolled loop, by its place in the user's file."""
+
+    plan: Plan
+    factors: Mapping[Location, int] = {}
+    rewrites: tuple[Rewrite, ...] = ()
+
+
+class Improver:
+    """`first` is the scope reordered. `best` may be a rewrite of it, made in an excerpt."""
+
+    def __init__(self, scope: Scope, names: Names, effort: int, remat: bool, unrolls: bool) -> None:
+        self._original, self._names, self._effort, self._remat = scope, names, effort, remat
+        self._work = _OPS_PER_EFFORT * effort
+        self.first = self.best = Version(Plan(scope))
+        self.first.plan.search(effort)
+        self.refusals: list[Rewrite] = []
+        module = scope.module
+        nested = any(
+            module.facts(op).vector_scope for op in (*scope.op.walk(), *scope.op.ancestors())
+        )
+        if not nested:
+            self.best = self._with_clones(self.first, share=1.0)
+            if unrolls:
+                self._unroll_loops()
+
+    def edits(self) -> Iterator[Edit]:
+        plan, original = self.best.plan, self._original.op
+        if plan is self.first.plan:
+            yield from plan.edits()
+        else:
+            text = plan.scope.module.source.rewritten(plan.edits()).text
+            after = len(plan.scope.module.source.text) - plan.scope.op.end
+            yield Edit(
+                original.start, original.end, [text[plan.scope.op.start : len(text) - after]]
+            )
+
+    def _read(self, source: Source) -> Scope:
+        """The scope in an excerpt. Ops that it depends on come before it."""
+        module = self._original.module.reread(source)
+        place = self._original.module.locate(self._original.op)
+        ops = module.ops()
+        self._work -= len(ops)
+        op = next(op for op in ops if module.facts(op).vector_scope and module.locate(op) == place)
+        return Scope(Describer(module, self._original.describer.model), op)
+
+    def _excerpt(self) -> Scope:
+        return self._read(excerpt(self._original.module, self._original.op))
+
+    def _in_order(self, plan: Plan) -> Scope:
+        """The plan's scope as its orders would write it, in an excerpt."""
+        scope = plan.scope
+        if scope is self._original:
+            scope = self._excerpt()
+        return self._read(scope.module.source.rewritten(plan.edits(scope)))
+
+    def _with_clones(self, version: Version, share: float) -> Version:
+        if not (self._remat and any(version.plan.cost.excess)):
+            return version
+        scope, rewrites = self._in_order(version.plan), version.rewrites
+        for _ in range(_REMAT_ROUNDS):
+            source, more = recomputed(scope, Names(scope.module.source, self._names))
+            if not more:
+                break
+            scope, rewrites = self._read(source), (*rewrites, *more)
+        if rewrites == version.rewrites:
+            return version
+        plan = Plan(scope)
+        plan.search(self._effort, share)
+        lowers = sum(plan.cost.excess) < sum(version.plan.cost.excess)
+        return (
+            Version(plan, version.factors, rewrites)
+            if lowers and plan.cost.beats(version.plan.cost)
+            else version
+        )
+
+    def _unroll_loops(self) -> None:
+        """Loop by loop, each on top of the factors that were chosen before it."""
+        inner = [loop for loop in _loops(self._original) if not any(map(loop_of, loop.op.walk()))]
+        if not inner:
+            return
+        module, integers = self._original.module, self._original.describer.addresses
+        scope = self._excerpt()
+        rated = self._rate(scope, Version(self.first.plan))
+        for loop in inner:
+            reason = unroll.obstacle(integers, loop)
+            if not reason and self._work <= 0:
+                reason = "the budget for this scope is used up; raise --effort"
+            before = rated
+            for trial, claims in (
+                () if reason else self._unrollings(scope, module.locate(loop.op), rated)
+            ):
+                candidate = self._rate(trial, claims)
+                if _pays(candidate.plan, rated.plan):
+                    scope, rated = trial, candidate
+            if rated is before:
+                reason = reason or "the model sees no gain"
+                self.refusals.append(
+                    Rewrite("not-unrolled", module.line(loop.op), f"not unrolled: {reason}")
+                )
+        if rated.factors:
+            plan = Plan(self._in_order(rated.plan))
+            plan.search(self._effort)
+            if _pays(plan, self.best.plan):
+                self.best = rated._replace(plan=plan)
+
+    def _rate(self, scope: Scope, claims: Version) -> Version:
+        plan = Plan(scope)
+        plan.search(self._effort, _TRIAL_SHARE)
+        unrollings = tuple(rewrite for rewrite in claims.rewrites if rewrite.kind == "unroll")
+        return self._with_clones(Version(plan, claims.factors, unrollings), _TRIAL_SHARE)
+
+    def _unrollings(
+        self, scope: Scope, place: Location, base: Version
+    ) -> Iterator[tuple[Scope, Version]]:
+        """By each factor; and where that leaves no loop, those of the loop around it as well."""
+        module, integers = scope.module, scope.describer.addresses
+        loop = next((loop for loop in _loops(scope) if module.locate(loop.op) == place), None)
+        if loop is None or unroll.obstacle(integers, loop):
+            return
+        for factor in unroll.factors(integers, loop):
+            names = Names(module.source, self._names)
+            trial = self._read(unroll.unrolled(integers, loop, factor, scope.op, names))
+            fully = factor == integers.trip_count(loop)
+            how = f"unrolls all {factor} trips" if fully else f"unrolls by {factor}"
+            rewrites = (*base.rewrites, Rewrite("unroll", place.line, how))
+            claims = Version(base.plan, {**base.factors, place: factor}, rewrites)
+            yield trial, claims
+            outer: Op | None = loop.op.parent
+            if fully and outer and self._work > 0:
+                yield from self._unrollings(trial, module.locate(outer), claims)
+
+
+def _loops(scope: Scope) -> Iterator[Loop]:
+    return filter(None, map(loop_of, scope.op.walk()))
+
+
+def _pays(candidate: Plan, current: Plan) -> bool:
+    handicapped = candidate.cost._replace(cycles=int(candidate.cost.cycles * (1 + _LEAST_GAIN)) + 1)
+    return handicapped.beats(current.cost)

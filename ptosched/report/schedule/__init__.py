@@ -1,0 +1,1 @@
+"""Private. Views of a `ScheduleSection` (sched/result.py)."""

@@ -1,0 +1,193 @@
+"""The report for a kernel author: what is slow, why, and what scheduling gains."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from ptosched.ir.diagnostics import printable
+from ptosched.report.schedule import facts
+from ptosched.sched.flow import ASSUMED_TRIPS
+from ptosched.sched.result import FunctionResult, Peak, RegionResult, ScheduleSection
+from ptosched.sched.scopes import ScopeResult
+from ptosched.sched.timing import Bound
+
+_REGIONS_SHOWN = 12
+_NAMES_SHOWN = 12
+_ROWS_SHOWN = 8
+
+
+def render(section: ScheduleSection, show: frozenset[str]) -> Iterator[RenderableType]:
+    for number, function in enumerate(section.functions):
+        if number:
+            yield ""
+        yield from _function(function, section.applied, everything=bool(show))
+        if show:
+            from ptosched.report.schedule.details import details
+
+            for region in facts.regions(function):
+                yield from details(region, show)
+
+
+def _function(
+    function: FunctionResult, applied: bool, everything: bool
+) -> Iterator[RenderableType]:
+    after = "scheduled" if applied else "with --sched=on"
+    heading = f"  model {function.model.name}; simulated cycles, input → {after}"
+    yield Text.assemble((printable(function.name), "bold"), (printable(heading), "dim"))
+    regions = facts.regions(function)
+    if function.scopes:
+        yield _indented(_scopes(function.scopes))
+    shown = regions if everything else _heaviest(regions)
+    if shown:
+        rewritten = any(rewrite.kind in ("unroll", "remat") for rewrite in function.rewrites)
+        yield _indented(_regions(shown, "region*" if rewritten else "region"))
+        if rewritten:
+            yield _indented(
+                Text("* reordered only; the scope's row has the rewrites too", "dim"), 0
+            )
+    if len(shown) < len(regions):
+        hidden = f"and {len(regions) - len(shown)} smaller regions; any --show lists them all"
+        yield _indented(Text(hidden, "dim"), 0)
+    notes = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for topic, text in _notes(function, regions, everything):
+        notes.add_row(printable(topic), Text(printable(text)))
+    yield _indented(notes)
+
+
+def _indented(renderable: RenderableType, above: int = 1) -> Padding:
+    return Padding(renderable, (above, 0, 0, 2), expand=False)
+
+
+def _heaviest(regions: list[RegionResult]) -> list[RegionResult]:
+    ranked = sorted(regions, key=lambda region: (-region.before.excess, -region.before.cycles))
+    chosen = set(ranked[:_REGIONS_SHOWN])
+    return [region for region in regions if region in chosen]
+
+
+def _table(first: str, peaks: Sequence[Peak]) -> Table:
+    table = Table(
+        box=None, pad_edge=False, header_style="underline", collapse_padding=True, padding=(0, 2)
+    )
+    table.add_column(first, no_wrap=True)
+    for name in ("cycles", "bound"):
+        table.add_column(name, justify="right", no_wrap=True)
+    table.add_column("limited by")
+    for peak in _limited(peaks):
+        table.add_column(printable(peak.pressure_set), justify="right", no_wrap=True)
+    return table
+
+
+def _scopes(scopes: Sequence[ScopeResult]) -> Table:
+    table = _table("scope", max((scope.before.peaks for scope in scopes), key=len))
+    for scope in scopes:
+        before, after = scope.before, scope.after
+        cells = _figures(before.cycles, after.cycles, after.bound, before.peaks, after.peaks)
+        table.add_row(f"line {scope.line}", *cells)
+    return table
+
+
+def _regions(regions: Sequence[RegionResult], heading: str) -> Table:
+    table = _table(heading, regions[0].before.peaks)
+    for region in regions:
+        before, after, trips = region.before, region.after, region.problem.timing.trips
+        place = "lines {}-{}".format(*facts.lines(region)) + f" x{trips}" * (trips > 1)
+        table.add_row(
+            place, *_figures(before.cycles, after.cycles, region.bound, before.peaks, after.peaks)
+        )
+    return table
+
+
+def _figures(
+    before: int, after: int, bound: Bound, old: Sequence[Peak], new: Sequence[Peak]
+) -> Iterator[Text]:
+    yield _change(before, after, "green" if after < before else "")
+    yield Text(str(bound.cycles))
+    over = any(peak.excess for peak in new)
+    wording = {"chain": "dependences", "port": f"{bound.what} port", "issue": "issue width"}
+    yield Text("registers", "bold red") if over else Text(printable(wording[bound.cause]))
+    for first, second in zip(_limited(old), _limited(new), strict=True):
+        style = "bold red" if second.excess else "green" if first.excess else ""
+        yield _change(first.registers, second.registers, style).append(f" /{first.limit}", "dim")
+
+
+def _change(before: int, after: int, style: str) -> Text:
+    return Text.assemble(f"{before} → " * (before != after), (str(after), style))
+
+
+def _limited(peaks: Sequence[Peak]) -> list[Peak]:
+    return [peak for peak in peaks if peak.limit is not None]
+
+
+def _notes(
+    function: FunctionResult, regions: Sequence[RegionResult], everything: bool
+) -> Iterator[tuple[str, str]]:
+    most = None if everything else _ROWS_SHOWN
+    for topic, rows in (
+        ("loop", list(_loops(function))),
+        ("peak", list(_peaks(regions))),
+        ("still over", list(_still_over(function, regions))),
+        ("chain", list(_chain(regions))),
+        ("copies", list(_copies(regions))),
+        ("rewrite", [f"line {line}: {text}" for _, line, text in function.rewrites]),
+    ):
+        yield from ((topic * (index == 0), row) for index, row in enumerate(rows[:most]))
+        if most and len(rows) > most:
+            yield "", f"and {len(rows) - most} more"
+    coverage = function.coverage
+    counts = (f"{count} {role}" for role, count in sorted(coverage.roles.items()))
+    yield "ops", ", ".join(counts) or "none"
+    if coverage.unsupported or coverage.unclassified:
+        yield "held in place", _some(sorted(coverage.unsupported + coverage.unclassified))
+    if assumed := facts.assumed_ops(function):
+        yield "assumed", f"the latency of {_some(assumed)}; any other is published"
+
+
+def _loops(function: FunctionResult) -> Iterator[str]:
+    for line, trips, before, after, _ in (loop for s in function.scopes for loop in s.loops()):
+        count = f"run-time trips, taken as {ASSUMED_TRIPS}" if trips is None else f"{trips} trips"
+        change = "" if after is None or f"{after:.1f}" == f"{before:.1f}" else f" → {after:.1f}"
+        yield f"line {line}: {before:.1f}{change} cycles a trip in steady state; {count}"
+
+
+def _highest(peaks: Sequence[Sequence[Peak]]) -> Iterator[Peak]:
+    for of_one_set in zip(*map(_limited, peaks), strict=True):
+        if (peak := max(of_one_set, key=lambda peak: peak.registers)).registers:
+            yield peak
+
+
+def _peaks(regions: Sequence[RegionResult]) -> Iterator[str]:
+    for peak in _highest([region.before.peaks for region in regions]):
+        live = _some([reg.name for reg in peak.live])
+        yield f"{peak.registers} {peak.pressure_set} at line {peak.line} of the input: {live}"
+
+
+def _still_over(function: FunctionResult, regions: Sequence[RegionResult]) -> Iterator[str]:
+    final = [scope.after.peaks for scope in function.scopes if scope.after.regions]
+    for peak in _highest(final or [region.after.peaks for region in regions]):
+        if peak.excess:
+            held = (f"{reg.name} ({reg.origin})" if reg.origin else reg.name for reg in peak.live)
+            yield f"{peak.registers} {peak.pressure_set} at line {peak.line}, held by {', '.join(held)}"
+
+
+def _chain(regions: Sequence[RegionResult]) -> Iterator[str]:
+    """The critical path of the slowest region that its dependences limit."""
+    bound_by_chain = [region for region in regions if region.bound.cause == "chain"]
+    if slowest := max(bound_by_chain, key=lambda region: region.after.cycles, default=None):
+        instrs = (slowest.problem.instrs[node] for node in slowest.problem.graph.critical_path())
+        links = [f"{i.name.removeprefix('pto.')} ({i.line})" for i in instrs if i.sched_class.slots]
+        if len(links) > 1:
+            yield _some(links, " → ")
+
+
+def _copies(regions: Sequence[RegionResult]) -> Iterator[str]:
+    before, after = (sum(getattr(r, name).copies for r in regions) for name in ("before", "after"))
+    if before or after:
+        yield f"{_change(before, after, '')} of values that an op overwrites while they are live"
+
+
+def _some(names: Sequence[str], separator: str = ", ") -> str:
+    more = len(names) - _NAMES_SHOWN
+    return separator.join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)

@@ -1,0 +1,290 @@
+"""A cycle-by-cycle simulator of an out-of-order unit, as a model's [out_of_order] describes it.
+
+Instructions are dispatched in order while the queue and the physical registers last. One whose
+operands are ready leaves the queue, oldest first: a load or a store for a free unit, and a
+compute instruction for the line of the port where it expects to start soonest. A port starts one
+instruction a cycle, from the head of one of its lanes.
+
+The search calls this for every order that it tries, so it works on plain lists.
+"""
+
+from bisect import insort
+from collections import defaultdict, deque
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from ptosched.sched.flow import Stream
+from ptosched.sched.model import Model, OutOfOrder
+
+_DISPATCH_TO_READY = 2
+_HAND_OVER = 1
+_LONG_AGO = -(10**9)
+
+
+class Simulation(NamedTuple):
+    """`starts` and `units` are by instruction number. Stalls are cycles without a dispatch."""
+
+    cycles: int
+    starts: list[int]
+    units: list[int]
+    register_stalls: int
+
+
+class _Port:
+    __slots__ = ("ends", "expected", "lanes", "last", "last_start", "waiting")
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes: list[deque[int]] = [deque() for _ in range(lanes)]
+        self.expected = [(_LONG_AGO, 0)] * lanes
+        """For each lane: when its newest instruction starts, or is expected to, and its class."""
+        self.waiting = 0
+        self.last, self.last_start = 0, _LONG_AGO
+        self.ends: list[int] = []
+
+
+class Simulator:
+    """What holds for every order of one stream."""
+
+    def __init__(self, stream: Stream, model: Model) -> None:
+        assert model.out_of_order
+        self.stream, self.model, self.unit = stream, model, model.out_of_order
+        classes = list({sched_class.name: sched_class for sched_class in stream.classes}.values())
+        kind_of = {sched_class.name: kind for kind, sched_class in enumerate(classes)}
+        self.kinds = [kind_of[sched_class.name] for sched_class in stream.classes]
+        self.latencies = [sched_class.latency for sched_class in classes]
+        wanted = [(c.reserves[0] if c.reserves else ("", model.issue_width, 1, 0)) for c in classes]
+        self.resources, self.usable, self.held = ([w[field] for w in wanted] for field in range(3))
+        self.on_port = [resource == self.unit.ports != "" for resource in self.resources]
+        self.queued = [not resource == self.unit.unqueued != "" for resource in self.resources]
+        self.lane_names = list(dict.fromkeys(sched_class.lane for sched_class in classes))
+        self.lanes = [self.lane_names.index(sched_class.lane) for sched_class in classes]
+        self.intervals = [
+            [first.interval_before(second, held) for second in classes]
+            for first, held in zip(classes, self.held, strict=True)
+        ]
+        self.blockers = [1] * len(self.kinds)  # the one is its own dispatch
+        self.value_readers = [0] * len(self.kinds)
+        for number, sources in enumerate(stream.sources):
+            for reader, _ in stream.readers[number]:
+                self.blockers[reader] += 1
+            for source in sources if number not in stream.copies else ():
+                self.value_readers[source] += 1
+
+    def run(self, sequence: list[int]) -> Simulation:
+        return _Run(self, sequence).finish()
+
+    def longest_chain(self) -> int:
+        """The cycles that the dependences alone call for."""
+        stream, end = self.stream, 0
+        starts = [self.unit.enter + _HAND_OVER * self.on_port[kind] for kind in self.kinds]
+        for number, kind in enumerate(self.kinds):
+            if number not in stream.copies:
+                end = max(end, starts[number] + self.latencies[kind])
+                for reader, delay in stream.readers[number]:
+                    starts[reader] = max(starts[reader], starts[number] + delay)
+        return max(end, self.unit.enter) + self.unit.leave
+
+
+class _Run:
+    def __init__(self, machine: Simulator, sequence: list[int]) -> None:
+        size, unit = len(machine.kinds), machine.unit
+        self._machine, self._stream, self._kinds = machine, machine.stream, machine.kinds
+        self._unit: OutOfOrder = unit
+        self._blockers = machine.blockers.copy()
+        # A physical register is held by its writer, its readers, and the name that it goes by.
+        self._holds = [readers + 2 for readers in machine.value_readers]
+        self._released = [0] * size
+        self._replaces: list[int | None] = [None] * size
+        self._sequence = self._name_registers(sequence)
+        self._age = [0] * size
+        self._ready, self._starts, self._units = [0] * size, [0] * size, [0] * size
+        self._waking: defaultdict[int, list[int]] = defaultdict(list)
+        self._freed: defaultdict[int, int] = defaultdict(int)
+        self._ports = [
+            _Port(len(machine.lane_names))
+            for _ in range(machine.model.resources.get(unit.ports, 0))
+        ]
+        self._busy_until = {
+            resource: [0] * machine.model.resources.get(resource, machine.model.issue_width)
+            for resource in machine.resources
+        }
+        self._queue_room, self._registers = unit.queue, unit.registers
+        self._dispatched = self._started = self._in_lines = self._register_stalls = 0
+        self._end = unit.enter
+
+    def _name_registers(self, sequence: list[int]) -> list[int]:
+        """Give each result the lowest free name, and drop the copies that are not needed."""
+        stream, left = self._stream, self._machine.value_readers.copy()
+        copies, sources, renamed = stream.copies, stream.sources, stream.renamed
+        holders: list[int] = []
+        name_of: dict[int, int] = {}
+        free: list[int] = []
+        kept = []
+        for number in sequence:
+            if number in copies:
+                if left[copies[number]] == 1:
+                    self._blockers[number + 1] -= 1
+                    continue
+                self._holds[copies[number]] += 1
+            else:
+                for source in sources[number]:
+                    left[source] -= 1
+                    if not left[source] and source in name_of:
+                        heappush(free, name_of[source])
+            kept.append(number)
+            # With more values live than physical registers, the rest are as good as spilled.
+            if renamed[number] and (free or len(holders) + 1 < self._unit.registers):
+                if not free:
+                    free.append(len(holders))
+                    holders.append(-1)
+                name = name_of[number] = heappop(free) if left[number] else free[0]
+                self._replaces[number], holders[name] = holders[name], number
+        return kept
+
+    def finish(self) -> Simulation:
+        on_port, kinds, waking, freed = (
+            self._machine.on_port,
+            self._kinds,
+            self._waking,
+            self._freed,
+        )
+        for_ports: list[int] = []
+        for_units: list[int] = []
+        sequence, age = self._sequence, self._age
+        cycle = self._unit.enter - _DISPATCH_TO_READY
+        while self._started < len(sequence):
+            self._registers += freed.pop(cycle, 0)
+            if self._dispatched < len(sequence):
+                self._dispatch(cycle)
+            for number in waking.pop(cycle, ()):
+                insort(for_ports if on_port[kinds[number]] else for_units, age[number])
+            if for_units:
+                self._start_on_units(for_units, cycle)
+            if for_ports:
+                self._hand_over(for_ports, cycle)
+            if self._in_lines:
+                self._start_on_ports(cycle)
+            cycle += 1
+        cycles = self._end + self._unit.leave
+        return Simulation(cycles, self._starts, self._units, self._register_stalls)
+
+    def _dispatch(self, cycle: int) -> None:
+        first, machine = self._dispatched, self._machine
+        for number in self._sequence[first : first + machine.model.issue_width]:
+            queued, replaced = machine.queued[self._kinds[number]], self._replaces[number]
+            if queued and not self._queue_room:
+                return
+            if replaced is not None:
+                if not self._registers:
+                    self._register_stalls += self._dispatched == first
+                    return
+                self._registers -= 1
+                if replaced >= 0:
+                    self._let_go(replaced, cycle + 1)
+            self._queue_room -= queued
+            self._age[number] = self._dispatched
+            self._dispatched += 1
+            self._unblock(number, cycle + _DISPATCH_TO_READY)
+
+    def _unblock(self, number: int, cycle: int) -> None:
+        if cycle > self._ready[number]:
+            self._ready[number] = cycle
+        self._blockers[number] -= 1
+        if not self._blockers[number]:
+            self._waking[self._ready[number]].append(number)
+
+    def _let_go(self, number: int, cycle: int) -> None:
+        if cycle > self._released[number]:
+            self._released[number] = cycle
+        self._holds[number] -= 1
+        if not self._holds[number]:
+            self._freed[self._released[number]] += 1
+
+    def _start(self, number: int, cycle: int, unit: int) -> int:
+        """Returns the cycle in which it ends."""
+        kinds, on_port = self._kinds, self._machine.on_port
+        self._starts[number], self._units[number] = cycle, unit
+        self._started += 1
+        end = cycle + self._machine.latencies[kinds[number]]
+        if end > self._end:
+            self._end = end
+        for reader, delay in self._stream.readers[number]:
+            self._unblock(reader, cycle + max(1, delay - _HAND_OVER * on_port[kinds[reader]]))
+        for source in self._stream.sources[number]:
+            self._let_go(source, cycle + (self._unit.release or 1))
+        self._let_go(number, max(end, cycle + 1))
+        return end
+
+    def _start_on_units(self, ages: list[int], cycle: int) -> None:
+        machine, full = self._machine, set()
+        for age in ages[: self._unit.queue]:
+            number = self._sequence[age]
+            kind = self._kinds[number]
+            if kind in full:
+                continue
+            busy_until = self._busy_until[machine.resources[kind]]
+            for unit in range(machine.usable[kind]):
+                if busy_until[unit] <= cycle:
+                    busy_until[unit] = cycle + machine.held[kind]
+                    ages.remove(age)
+                    self._queue_room += machine.queued[kind]
+                    self._start(number, cycle, unit)
+                    break
+            else:
+                full.add(kind)
+
+    def _hand_over(self, ages: list[int], cycle: int) -> None:
+        machine, ports, room = self._machine, self._ports, self._unit.port_queue
+        open_ports = [index for index, port in enumerate(ports) if port.waiting < room]
+        for age in ages.copy():
+            if not open_ports:
+                return
+            number = self._sequence[age]
+            kind = self._kinds[number]
+            lane, best = machine.lanes[kind], None
+            for index in open_ports:
+                if index < machine.usable[kind]:
+                    start, last = ports[index].expected[lane]
+                    start = max(cycle + _HAND_OVER, start + machine.intervals[last][kind])
+                    if best is None or (start, ports[index].waiting, index) < best:
+                        best = start, ports[index].waiting, index
+            if best:
+                port = ports[best[2]]
+                port.lanes[lane].append(number)
+                port.expected[lane] = best[0], kind
+                port.waiting += 1
+                self._in_lines += 1
+                self._queue_room += machine.queued[kind]
+                self._starts[number] = cycle + _HAND_OVER
+                open_ports.remove(best[2])
+                ages.remove(age)
+
+    def _start_on_ports(self, cycle: int) -> None:
+        kinds, ready, arrives = self._kinds, self._ready, self._starts
+        for index, port in enumerate(self._ports):
+            if not port.waiting:
+                continue
+            ends = port.ends
+            while ends and ends[0] <= cycle:
+                heappop(ends)
+            if len(ends) >= self._unit.in_flight:
+                continue
+            intervals, since, best = (
+                self._machine.intervals[port.last],
+                cycle - port.last_start,
+                None,
+            )
+            for lane, line in enumerate(port.lanes):
+                if line and arrives[head := line[0]] <= cycle and intervals[kinds[head]] <= since:
+                    key = ready[head], arrives[head], lane
+                    if best is None or key < best:
+                        best = key
+            if best:
+                line = port.lanes[best[2]]
+                number = line.popleft()
+                port.waiting -= 1
+                self._in_lines -= 1
+                port.last, port.last_start = kinds[number], cycle
+                if not line:
+                    port.expected[best[2]] = cycle, kinds[number]
+                heappush(ends, self._start(number, cycle, index))
