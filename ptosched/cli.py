@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import Any, get_args
 
 import click
@@ -38,8 +39,7 @@ def _details(_context: click.Context, _option: click.Parameter, given: tuple[str
     return words
 
 
-def _flag(*names: str, help: str) -> Any:
-    return click.option(*names, is_flag=True, help=help)
+_flag = partial(click.option, is_flag=True)
 
 
 @click.command(

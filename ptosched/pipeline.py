@@ -124,7 +124,7 @@ class _Runner:
                 problem = f"--{entry.name} is for PTO, and this is {formats.NAMES[input_format]}"
                 raise InputError(whole, problem)
         entries = [entry for entry in entries if input_format in entry.classes]
-        output = []
+        output: list[str] = []
         for piece, marker in _pieces(source) if options.split_input_file else [(source, "")]:
             log = Log()
             try:

@@ -139,7 +139,7 @@ def spliced(span: Span, edits: Iterable[Edit]) -> list[str | Span]:
 def renaming(
     source: Source, op: Op, renamed: dict[Value, str], names: Names, suffix: str
 ) -> list[Edit]:
-    """What makes a copy of an op use the `renamed` values. Its own fresh names are added to them."""
+    """What makes a copy of an op use the `renamed` values, to which its results are added."""
     edits = [
         rename_use(source, op, position, renamed[value])
         for position, value in enumerate(op.operands)

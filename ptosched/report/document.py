@@ -35,7 +35,8 @@ def document(name: str, sections: Sequence[Section], format: str, look: Look = L
         raise ValueError(f"format must be one of: {', '.join(FORMATS)}")
     from ptosched.report import graphviz, perfetto
 
-    return (graphviz if format == "dot" else perfetto).document(_parts(sections, format))
+    parts = _parts(sections, format)
+    return graphviz.document(parts) if format == "dot" else perfetto.document(parts)
 
 
 def _view(section: Section, format: str) -> Any:

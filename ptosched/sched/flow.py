@@ -62,7 +62,7 @@ class Stream:
     """A flow with its loops laid out. Instructions are numbered as the input would run them.
 
     One that costs nothing gets no number, and hands its sources on to its readers. A tied
-    instruction is preceded by the copy that it may need; `copies` maps that to the tied value.
+    instruction is preceded by the copy that it may need; `copies` has their numbers.
     """
 
     def __init__(self, flow: Flow, model: Model) -> None:
@@ -71,7 +71,7 @@ class Stream:
         self.readers: list[list[tuple[int, int]]] = []
         """(reader, cycles from this one's start until the reader may start)"""
         self.renamed: list[bool] = []
-        self.copies: dict[int, int] = {}
+        self.copies: set[int] = set()
         self.skipped: list[Repeat] = []
         """A loop for each time that it is entered and not run to its end."""
         self.runs: list[tuple[Stretch, int]] = []
@@ -123,7 +123,7 @@ class Stream:
         tied = self._producers.get(instr.tied, ())[-1:] if instr.tied else ()
         if tied and self._copy.known and self._copy.slots:
             copy = self._add(self._copy, tied, renamed=False)
-            self.copies[copy] = tied[0]
+            self.copies.add(copy)
             sources += (copy,)
         renamed = any(reg.pressure_set == self._renamed_set != "" for reg in instr.defs)
         number = self._add(instr.sched_class, sources, renamed)

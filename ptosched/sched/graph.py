@@ -8,7 +8,7 @@ Neighbours = list[list[tuple[int, int]]]
 
 
 class Edge(NamedTuple):
-    """`second` may not start until `latency` cycles after `first`, which is earlier in the input."""
+    """`second` starts `latency` or more cycles after `first`, which is earlier in the input."""
 
     first: int
     second: int

@@ -14,7 +14,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from ptosched.sched.flow import Stream
-from ptosched.sched.model import Model, OutOfOrder
+from ptosched.sched.model import Model, OutOfOrder, Reservation
 
 _DISPATCH_TO_READY = 2
 _HAND_OVER = 1
@@ -52,8 +52,11 @@ class Simulator:
         kind_of = {sched_class.name: kind for kind, sched_class in enumerate(classes)}
         self.kinds = [kind_of[sched_class.name] for sched_class in stream.classes]
         self.latencies = [sched_class.latency for sched_class in classes]
-        wanted = [(c.reserves[0] if c.reserves else ("", model.issue_width, 1, 0)) for c in classes]
-        self.resources, self.usable, self.held = ([w[field] for w in wanted] for field in range(3))
+        anywhere = Reservation("", model.issue_width)
+        wanted = [(*sched_class.reserves, anywhere)[0] for sched_class in classes]
+        self.resources = [reservation.resource for reservation in wanted]
+        self.usable = [reservation.units for reservation in wanted]
+        self.held = [reservation.cycles for reservation in wanted]
         self.on_port = [resource == self.unit.ports != "" for resource in self.resources]
         self.queued = [not resource == self.unit.unqueued != "" for resource in self.resources]
         self.lane_names = list(dict.fromkeys(sched_class.lane for sched_class in classes))
@@ -109,36 +112,48 @@ class _Run:
             for resource in machine.resources
         }
         self._queue_room, self._registers = unit.queue, unit.registers
-        self._dispatched = self._started = self._in_lines = self._register_stalls = 0
+        self._left_queue = self._dispatched = self._started = self._in_lines = (
+            self._register_stalls
+        ) = 0
         self._end = unit.enter
 
     def _name_registers(self, sequence: list[int]) -> list[int]:
-        """Give each result the lowest free name, and drop the copies that are not needed."""
+        """Name the results, as a register allocator would, and drop the copies not needed.
+
+        A result takes the name of its only operand if that dies, and else the lowest free one.
+        """
         stream, left = self._stream, self._machine.value_readers.copy()
-        copies, sources, renamed = stream.copies, stream.sources, stream.renamed
+        copies, renamed, most = stream.copies, stream.renamed, self._unit.registers - 1
         holders: list[int] = []
         name_of: dict[int, int] = {}
         free: list[int] = []
         kept = []
         for number in sequence:
+            sources = stream.sources[number]
             if number in copies:
-                if left[copies[number]] == 1:
+                if left[sources[0]] > 1:
+                    self._holds[sources[0]] += 1
+                    kept.append(number)
+                else:
                     self._blockers[number + 1] -= 1
-                    continue
-                self._holds[copies[number]] += 1
-            else:
-                for source in sources[number]:
-                    left[source] -= 1
-                    if not left[source] and source in name_of:
-                        heappush(free, name_of[source])
+                continue
             kept.append(number)
+            name = None
+            for source in sources:
+                left[source] -= 1
+                if not left[source] and source in name_of:
+                    if renamed[number] and len(sources) == 1:
+                        name = name_of[source]
+                    else:
+                        heappush(free, name_of[source])
             # With more values live than physical registers, the rest are as good as spilled.
-            if renamed[number] and (free or len(holders) + 1 < self._unit.registers):
-                if not free:
-                    free.append(len(holders))
-                    holders.append(-1)
-                name = name_of[number] = heappop(free) if left[number] else free[0]
-                self._replaces[number], holders[name] = holders[name], number
+            if name is None and renamed[number] and (free or len(holders) < most):
+                name = heappop(free) if free else len(holders)
+                holders += [-1] * (name == len(holders))
+            if name is not None:
+                name_of[number], self._replaces[number], holders[name] = name, holders[name], number
+                if not left[number]:
+                    heappush(free, name)
         return kept
 
     def finish(self) -> Simulation:
@@ -153,9 +168,11 @@ class _Run:
         sequence, age = self._sequence, self._age
         cycle = self._unit.enter - _DISPATCH_TO_READY
         while self._started < len(sequence):
-            self._registers += freed.pop(cycle, 0)
             if self._dispatched < len(sequence):
                 self._dispatch(cycle)
+            # Dispatch learns of what has come free a cycle late.
+            self._registers += freed.pop(cycle, 0)
+            self._queue_room, self._left_queue = self._queue_room + self._left_queue, 0
             for number in waking.pop(cycle, ()):
                 insort(for_ports if on_port[kinds[number]] else for_units, age[number])
             if for_units:
@@ -227,7 +244,7 @@ class _Run:
                 if busy_until[unit] <= cycle:
                     busy_until[unit] = cycle + machine.held[kind]
                     ages.remove(age)
-                    self._queue_room += machine.queued[kind]
+                    self._left_queue += machine.queued[kind]
                     self._start(number, cycle, unit)
                     break
             else:
@@ -254,7 +271,7 @@ class _Run:
                 port.expected[lane] = best[0], kind
                 port.waiting += 1
                 self._in_lines += 1
-                self._queue_room += machine.queued[kind]
+                self._left_queue += machine.queued[kind]
                 self._starts[number] = cycle + _HAND_OVER
                 open_ports.remove(best[2])
                 ages.remove(age)

@@ -4,7 +4,7 @@ from ptosched.sched.model import Model, Reservation, SchedClass
 
 
 class ResourceTracker:
-    """From the bottom, cycles count up towards the region's start, so reservations run backwards."""
+    """From the bottom, cycles count towards the region's start, so reservations run backwards."""
 
     def __init__(self, model: Model, from_top: bool = True) -> None:
         self._width = model.issue_width

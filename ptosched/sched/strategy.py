@@ -63,7 +63,7 @@ def list_schedule(problem: Problem, strategy: Strategy) -> Candidate:
 
 
 def depth_first(problem: Problem, last_nodes: Iterable[int], deepest_first: bool) -> list[int]:
-    """Each node just before the first of `last_nodes` that needs it, which keeps few values live."""
+    """Each node just before the first of `last_nodes` that needs it, so few values are live."""
     graph, order = problem.graph, []
     seen = [False] * graph.size
     for root in last_nodes:

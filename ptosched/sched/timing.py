@@ -65,7 +65,8 @@ class InOrderTiming:
 
     def steps(self, order: Sequence[int]) -> list[Step]:
         resources, hazards = ResourceTracker(self._model), HazardTracker(self._hazards)
-        ready, steps, now = [0] * self._graph.size, [], 0
+        ready, now = [0] * self._graph.size, 0
+        steps: list[Step] = []
         for node in order:
             sched_class = self._classes[node]
             padding = hazards.issue(node, counts=sched_class.slots > 0)

@@ -32,8 +32,8 @@ def find_fault(
     for term, op in expected.ops.items():
         if term not in found.ops:
             return note(before.locate(op), f"this '{op.name}' would be lost")
-    for epoch, accesses in found.accesses.items():
-        if pair := swapped_conflict(expected.accesses[epoch], accesses, terms):
+    for term, epoch in found.epochs.items():
+        if pair := swapped_conflict(expected.epochs[term].accesses, epoch.accesses):
             first, second = (expected.ops[access.term] for access in pair)
             problem = (
                 f"this '{second.name}' would pass the '{first.name}' on line {before.line(first)}"

@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ptosched.check.vector.terms import Terms
@@ -26,7 +27,7 @@ class Touch(NamedTuple):
 
 def displaced(terms: Terms, operands: Sequence[int], unit: int = 0) -> Affine | None:
     """The first pointer among the operands, moved by the operand after it."""
-    for pointer, offset in zip(operands, operands[1:], strict=False):
+    for pointer, offset in pairwise(operands):
         written = terms.types[pointer]
         if found := syntax.pointer_type(written):
             unit = unit or syntax.element_bytes(found.element) or 0
@@ -57,14 +58,40 @@ def touch(module: Module, op: Op, term: int, operands: Sequence[int], terms: Ter
     return anywhere._replace(start=start, size=size) if size else anywhere
 
 
-def swapped_conflict(
-    old: Sequence[Touch], new: Sequence[Touch], terms: Terms
-) -> tuple[Touch, Touch] | None:
+class Epoch:
+    """The accesses between two ops that no access crosses, in their order."""
+
+    def __init__(self) -> None:
+        self.accesses: list[Touch] = []
+        self._written: dict[Hashable, Touch] = {}
+        """Spans that cover all the writes, one for each set of unknowns."""
+        self._last_read: dict[int, tuple[int, int]] = {}
+
+    def add(self, access: Touch) -> None:
+        self.accesses.append(access)
+        if not access.writes:
+            return
+        key = access.space, access.start and access.start.terms
+        old = self._written.setdefault(key, access)
+        if old.start and access.start:
+            low = min(old.start, access.start, key=lambda start: start.constant)
+            end = max(old.start.constant + old.size, access.start.constant + access.size)
+            self._written[key] = old._replace(start=low, size=end - low.constant)
+
+    def version(self, what: int, read: Touch) -> int:
+        """The same for two reads `what` that see the same bytes, since nothing wrote them between."""
+        since, version = self._last_read.get(what, (len(self.accesses), 0))
+        if since < len(self.accesses) and any(_may_meet(read, w) for w in self._written.values()):
+            version += any(a.writes and _may_meet(read, a) for a in self.accesses[since:])
+        self._last_read[what] = len(self.accesses), version
+        return version
+
+
+def swapped_conflict(accesses: Sequence[Touch], new: Sequence[Touch]) -> tuple[Touch, Touch] | None:
     """Two accesses, in their old order, that are now the other way round and may conflict."""
-    if [access.term for access in old] == [access.term for access in new]:
+    if [access.term for access in accesses] == [access.term for access in new]:
         return None
     place = {access.term: index for index, access in enumerate(new)}
-    accesses = [a._replace(start=a.start and terms.closed(a.start)) for a in old]
     for group in _groups(accesses):
         seen: tuple[list[tuple[int, int]], ...] = [], []  # reads and writes, by their new place
         for index in sorted(group):

@@ -7,12 +7,12 @@ that stays in place has all of that, and begins a new epoch.
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Mapping, MutableMapping, Sequence
 from functools import lru_cache
 from typing import Self
 
-from ptosched.check.vector.overlap import Touch, displaced, touch
+from ptosched.check.vector.overlap import Epoch, displaced, touch
 from ptosched.check.vector.terms import Terms
 from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.diagnostics import note
@@ -50,8 +50,9 @@ class Replay:
         self._module, self._terms, self._factors = module, terms, factors
         self._known = len(terms) if expected else math.inf
         self.ops: dict[int, Op] = {}
-        self.accesses: defaultdict[int, list[Touch]] = defaultdict(list)
-        self._values: dict[Value, int] = {}
+        self.epochs: defaultdict[int, Epoch] = defaultdict(Epoch)
+        self._values: MutableMapping[Value, int] = {}
+        self._growths_of: dict[Op, list[int | None]] = {}
         self._repeats: Counter[int] = Counter()
         self._writers: dict[str, int] = {}
         self._epoch = self._effect = self._fixed = terms.of("entry")
@@ -111,7 +112,7 @@ class Replay:
         return self._terms.integer(name, words, operands, written) if is_integer else None
 
     def _move(self, op: Op, operands: list[int]) -> int:
-        """An op that a schedule may move."""
+        """An op that a schedule may move. Returns the term that its results are made by."""
         module, terms, facts = self._module, self._terms, self._module.facts(op)
         read = [
             self._writers.get(name, self._fixed) for kind, name in facts.state if kind != "write"
@@ -123,20 +124,23 @@ class Replay:
             bool(facts.memory or is_fence) and self._epoch,
             is_effect and self._effect,
         )
-        term = terms.of(op.name, _meaning(module.shape(op)), *operands, "in", *read, *context)
-        if not facts.pure:
-            self._repeats[term] += 1
-            term = terms.of(term, "repeat", self._repeats[term])
-        self._record(op, term)
-        self._writers.update(
-            (name, term) for kind, name in facts.state if kind in ("write", "clobber")
+        term = what = terms.of(
+            op.name, _meaning(module.shape(op)), *operands, "in", *read, *context
         )
+        if not facts.pure:
+            self._repeats[what] += 1
+            term = terms.of(what, "repeat", self._repeats[what])
+        self._record(op, term)
+        written = (name for kind, name in facts.state if kind in ("write", "clobber"))
+        self._writers.update(dict.fromkeys(written, term))
         self._effect = term if is_effect else self._effect
         if is_fence or (facts.memory and (facts.order or syntax.is_volatile(module.header(op)))):
             self._epoch = term
         elif facts.memory:
-            self.accesses[self._epoch].append(touch(module, op, term, operands, terms))
-        return term
+            epoch, access = self.epochs[self._epoch], touch(module, op, term, operands, terms)
+            what = term if access.writes else terms.of(what, "sees", epoch.version(what, access))
+            epoch.add(access)
+        return what
 
     def _fix(self, op: Op, operands: Sequence[int], what: str = "") -> int:
         """An op that nothing with an effect crosses. It sees all hidden registers."""
@@ -169,9 +173,10 @@ class Replay:
             )
             if len(spaces) == 1 and all(whole):
                 terms.set_form(results[0], terms.form(operands[0]))
-        elif (facts.footprint or op.name == "pto.addptr") and results:
-            if syntax.pointer_type(terms.types[results[-1]]):
-                terms.set_form(results[-1], displaced(terms, operands, facts.offset_bytes))
+        elif facts.footprint or op.name == "pto.addptr":
+            for result in results:
+                if syntax.pointer_type(terms.types[result]):
+                    terms.set_form(result, displaced(terms, operands, facts.offset_bytes))
 
     def _for(self, loop: Loop, operands: list[int]) -> list[int]:
         """The loop, or what unrolling it by the claimed factor has to give."""
@@ -203,6 +208,7 @@ class Replay:
             split = terms.constant(first + done * stride, kind)
             carried = self._loop(loop, [lower, split, long_step], carried, offsets)
         for trip in range(done, trips):
+            self._growths_of.clear()  # those of inner loops may depend on the counter
             carried = self._trip(loop, terms.constant(first + trip * stride, kind), carried)
         return carried
 
@@ -217,25 +223,37 @@ class Replay:
         trip = Affine.unknown(
             (term, "trip"), Interval(0, math.inf if trips is None else max(trips - 1, 0))
         )
-        counts = step > 0 and not self._is_unsigned(loop)
-        if counts:
+        growths: list[int | None] = [None] * len(carried)
+        if step > 0 and not self._is_unsigned(loop):
             terms.set_form(counter, terms.form(bounds[0]).plus(trip.times(step)))
-        kind, values = terms.types[counter], carried
-        flags = "nsw" if (terms.bits(counter) or 64) < 32 else ""
+            growths = self._growths(loop)
+        results = [terms.value(term, n, terms.types[value]) for n, value in enumerate(carried)]
+        for start, inside, result, growth in zip(initial, carried, results, growths, strict=True):
+            if growth is not None:
+                per_trip = growth * len(offsets)
+                terms.advance(inside, start, trip.times(per_trip))
+                if trips is not None:
+                    terms.advance(result, start, Affine(trips * per_trip))
+        kind, flags = terms.types[counter], "nsw" * ((terms.bits(counter) or 64) < 32)
         for offset in offsets:
             now = (
                 counter if offset is None else terms.integer("addi", flags, [counter, offset], kind)
             )
-            values = self._trip(loop, now, values)
-        self._end_block(loop.op, values)
-        results = [terms.value(term, n, terms.types[value]) for n, value in enumerate(carried)]
-        for start, inside, end, result in zip(initial, carried, values, results, strict=True):
-            growth = terms.form(end).minus(terms.form(inside)).value
-            if counts and growth is not None:
-                terms.closed_forms[inside] = terms.form(start).plus(trip.times(growth))
-                if trips is not None:
-                    terms.closed_forms[result] = terms.form(start).plus(Affine(trips * growth))
+            carried = self._trip(loop, now, carried)
+        self._end_block(loop.op, carried)
         return results
+
+    def _growths(self, loop: Loop) -> list[int | None]:
+        """What one trip adds to each carried value, where that is a constant: by a trial run."""
+        if loop.op not in self._growths_of:
+            terms, trial = self._terms, Replay(self._module, self._terms, {})
+            trial._values, trial._growths_of = ChainMap({}, self._values), self._growths_of
+            trial._epoch = trial._effect = trial._fixed = terms.of("trial", loop.op)
+            counter, *carried = trial._enter(trial._fixed, 0, loop.body.arguments)
+            ends = trial._trip(loop, counter, carried) if carried else []
+            pairs = zip(carried, ends, strict=True)
+            self._growths_of[loop.op] = [terms.form(b).minus(terms.form(a)).value for a, b in pairs]
+        return self._growths_of[loop.op]
 
     def _trip(self, loop: Loop, counter: int, carried: list[int]) -> list[int]:
         self._values.update(zip(loop.body.arguments, [counter, *carried], strict=True))

@@ -16,8 +16,6 @@ class Terms:
         self._numbers: dict[Hashable, int] = {}
         self.types: dict[int, str] = {}
         self.forms: dict[int, Affine] = {}
-        self.closed_forms: dict[Hashable, Affine] = {}
-        """For a value that a loop carries and advances evenly, the form that its trip gives it."""
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -45,13 +43,11 @@ class Terms:
             if max(map(abs, numbers)) < _MAX_NUMBER:
                 self.forms.setdefault(term, form)
 
-    def closed(self, form: Affine) -> Affine:
-        total = Affine(form.constant)
-        for unknown, factor in form.terms:
-            known = self.closed_forms.get(unknown.identity)
-            part = self.closed(known) if known else Affine.unknown(*unknown)
-            total = total.plus(part.times(factor))
-        return total
+    def advance(self, term: int, start: int, distance: Affine) -> None:
+        """The term is `distance` on from `start`, unless a narrow integer would wrap on the way."""
+        form, bits = self.form(start).plus(distance), self.bits(term) or 64
+        if form.bounds().within(_span(bits)) or (bits >= 32 and form.terms):
+            self.set_form(term, form)
 
     def constant(self, number: int, written_type: str) -> int:
         number = arithmetic.signed(number, syntax.integer_bits(written_type) or 64)

@@ -1,4 +1,4 @@
-"""All that is tried on one scope: reordering, then unrolling, and clones where registers run out."""
+"""All that is tried on one scope: reordering, unrolling, and clones where registers run out."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

@@ -169,7 +169,8 @@ def _still_over(function: FunctionResult, regions: Sequence[RegionResult]) -> It
     for peak in _highest(final or [region.after.peaks for region in regions]):
         if peak.excess:
             held = (f"{reg.name} ({reg.origin})" if reg.origin else reg.name for reg in peak.live)
-            yield f"{peak.registers} {peak.pressure_set} at line {peak.line}, held by {', '.join(held)}"
+            where = f"{peak.registers} {peak.pressure_set} at line {peak.line}"
+            yield f"{where}, held by {', '.join(held)}"
 
 
 def _chain(regions: Sequence[RegionResult]) -> Iterator[str]:
@@ -185,7 +186,7 @@ def _chain(regions: Sequence[RegionResult]) -> Iterator[str]:
 def _copies(regions: Sequence[RegionResult]) -> Iterator[str]:
     before, after = (sum(getattr(r, name).copies for r in regions) for name in ("before", "after"))
     if before or after:
-        yield f"{_change(before, after, '')} of values that an op overwrites while they are live"
+        yield f"{_change(before, after, '')}, of values that are still live when an op overwrites them"
 
 
 def _some(names: Sequence[str], separator: str = ", ") -> str:
