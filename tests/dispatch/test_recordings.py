@@ -20,7 +20,8 @@ def durations(task):
 def test_every_layout_gives_the_same_workload(layout, tmp_path):
     work, messages = read(write(tmp_path, files(layout)))
     assert messages == []
-    assert work.machine == Machine("a2a3", clusters=2, threads=2) or layout.endswith("trace")
+    # A trace does not say whether there was a third thread, which would have had no cluster.
+    assert work.machine == Machine("a2a3", clusters=2, threads=3 if "trace" in layout else 2)
     assert [(task.label, task.shape, task.after, durations(task)) for task in work.tasks] == [
         ("load(r1t1)", Shape.AIV, (), [[4], [6]]),
         ("attend_cube+attend_vec(r1t2)", Shape.MIX, (0,), [[20, 19, 19], [30, 27, 27]]),
@@ -120,10 +121,30 @@ class TestOlderAndNewerFiles:
         assert [task.after for task in work.tasks] == [(), (0,), (1,)]
         assert message.startswith("warning: 'fanout' omits consumers")
 
-    def test_an_edge_that_only_retains_orders_nothing(self, tmp_path):
+    @pytest.mark.parametrize(("flag", "after"), [("retain", ()), ("something new", (2,))])
+    def test_only_an_edge_that_merely_retains_orders_nothing(self, flag, after, tmp_path):
         run = files("B")
-        run[DEPS]["edges"][-1]["flags"] = ["retain"]
-        assert read(write(tmp_path, run))[0].tasks[3].after == ()
+        run[DEPS]["edges"][-1]["flags"] = [flag]
+        assert read(write(tmp_path, run))[0].tasks[3].after == after
+
+    def test_a_trace_in_which_one_thread_fed_both_clusters(self, tmp_path):
+        run = files("newer trace")
+        for event in run["merged_swimlane_1.json"]["traceEvents"]:
+            if event.get("cat") == "scheduler":
+                event["tid"] = 3000
+        assert read(write(tmp_path, run))[0].machine.threads == 1
+
+    def test_arrows_show_the_edges_between_dummies(self, tmp_path):
+        run = files("newer trace")
+        marker = {"ph": "X", "pid": 4, "tid": 19000, "ts": 57, "dur": 0}
+        run["merged_swimlane_1.json"]["traceEvents"] += [
+            {**marker, "id": 1, "args": {"task_id": JOIN}},
+            {**marker, "id": 2, "args": {"task_id": 9}},
+            {"ph": "s", "name": "dependency", "id": 7, "bind_id": 1},
+            {"ph": "f", "name": "dependency", "id": 7, "bind_id": 2},
+        ]
+        tasks = read(write(tmp_path, run))[0].tasks
+        assert [tasks[task.after[0]].id for task in tasks if task.id == "t9"] == ["r1t3"]
 
     def test_five_columns_and_a5s_clock(self, tmp_path):
         run = files("B")

@@ -11,6 +11,7 @@ from ptosched.dispatch.machine import (
     PLATFORMS,
     Machine,
     Slot,
+    whole_device,
 )
 from ptosched.dispatch.read.document import Node
 from ptosched.ir.diagnostics import InputError, Log
@@ -96,8 +97,7 @@ def recorded_machine(capture: Capture, log: Log) -> Machine:
     clusters = capture.cores // len(Slot) if capture.cores else _guess_clusters(capture, log)
     larger = clusters > PLATFORMS[DEFAULT_PLATFORM].clusters
     platform = capture.platform or ("a5" if larger else DEFAULT_PLATFORM)
-    last_thread = max((phase.thread for phase in capture.phases), default=-1)
-    threads = capture.threads or max(last_thread + 1, PLATFORMS[platform].threads)
+    threads = capture.threads or _guess_threads(capture, whole_device(platform), clusters)
     if threads > MAX_THREADS:
         raise InputError(Location(capture.source), f"more than {MAX_THREADS} scheduler threads")
     machine = Machine(platform, clusters, threads)
@@ -106,6 +106,14 @@ def recorded_machine(capture: Capture, log: Log) -> Machine:
             where = f"a device of {clusters} clusters"
             raise row.node.error(f"core {row.core} is not an {row.core_type.upper()} on {where}")
     return machine
+
+
+def _guess_threads(capture: Capture, device: Machine, clusters: int) -> int:
+    """A thread that left no phases may still have been there, if its clusters ran nothing."""
+    usual = device._replace(clusters=clusters)
+    seen = max((phase.thread + 1 for phase in capture.phases), default=usual.threads)
+    ran_unseen = any(usual.thread_of(row.core) >= seen for row in capture.rows)
+    return seen if ran_unseen else max(seen, usual.threads)
 
 
 def _guess_clusters(capture: Capture, log: Log) -> int:

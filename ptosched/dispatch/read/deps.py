@@ -32,7 +32,7 @@ def read_deps(root: Node) -> Dependencies:
     for edge in root["edges"]:
         if isinstance(edge.value, list):
             producer, consumer = edge.columns(2, 2)
-        elif any(flag.text() == "wait" for flag in edge.get("flags", ["wait"])):
+        elif {flag.text() for flag in edge.get("flags", [])} != {"retain"}:
             producer, consumer = edge["pred"], edge["succ"]
         else:
             continue  # it only keeps a tensor alive
