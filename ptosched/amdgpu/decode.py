@@ -1,0 +1,283 @@
+"""From a statement to an instruction: what it reads, writes and counts on one target."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ptosched.amdgpu.addresses import address_of
+from ptosched.amdgpu.counters import ANY_EVENT, counters_of
+from ptosched.amdgpu.opcodes import UNKNOWN_TRAITS, Opcode, find_opcode, sched_class
+from ptosched.amdgpu.operands import (
+    EXEC,
+    VCC,
+    BadOperand,
+    Operand,
+    Symbols,
+    is_scalar,
+    is_vector,
+    is_virtual,
+    parse_operand,
+)
+from ptosched.amdgpu.parser import Statement, Word
+from ptosched.amdgpu.program import Instruction
+from ptosched.amdgpu.targets import Target
+from ptosched.ir.diagnostics import InputError
+from ptosched.ir.source import Source
+
+_MODIFIER = re.compile(
+    r"(?i)(\w+)\s*:\s*(.*)|((?:no)?(?:glc|slc|dlc|scc|sc0|sc1|nt)|lds|gds|offen|idxen|tfe|lwe"
+    r"|clamp|high|unorm|da|d16|a16|r128|row_(?:half_)?mirror)"
+)
+_DPP = re.compile(r"quad_perm|dpp8|row_\w+|wave_\w+")
+# These mark a volatile or atomic access, or one meant for other waves.
+_COHERENT = ("glc", "dlc", "scc", "sc0", "sc1", "scope")
+# The field va_vdst, in bits 15:12, is 0.
+_DRAINS_VALU = re.compile(r"(?i)0x0*[\da-f]{1,3}|[1-3]?\d{1,3}|40[0-8]\d|409[0-5]|.*va_vdst\(0\).*")
+_VCC_NAMES = ("vcc", "vcc_lo")
+
+
+class Decoder:
+    """Decodes the instructions of one function. `wide_masks`: VCC and EXEC take two registers."""
+
+    def __init__(self, source: Source, target: Target, wide_masks: bool, symbols: Symbols) -> None:
+        self._source, self._target, self._symbols = source, target, symbols
+        self._counters = counters_of(target.generation)
+        halves = 2 if wide_masks else 1
+        self._implied = {"vcc": VCC[:halves], "exec": EXEC[:halves]}
+        self._operands: dict[str, Operand] = {}
+
+    def symbols_changed(self) -> None:
+        self._operands.clear()
+
+    def decode(self, statement: Statement) -> Instruction:
+        """Raises Unresolved where a register or a count depends on an unknown symbol."""
+        words, name = statement.words, statement.head.lower()
+        joint = next((index for index, word in enumerate(words) if word.text == "::"), len(words))
+        found = self._single(name, words[:joint], statement.start)
+        if name.startswith("v_dual_") and joint == len(words):
+            raise self._error(statement.start, "a dual instruction needs '::' and a second half")
+        if joint < len(words):
+            head, *rest = words[joint + 1 :]
+            found = _dual(found, self._single(head.text.lower(), rest, head.start))
+        spelled = (f"{' '.join(word.text.split())}{',' * word.comma}" for word in words)
+        found.text = " ".join([statement.head, *spelled])
+        found.start, found.line, found.lead = statement.start, statement.line, statement.line.start
+        return found
+
+    def _error(self, offset: int, message: str) -> InputError:
+        return InputError(self._source.locate(offset), message)
+
+    def _operand(self, word: Word) -> Operand:
+        if word.text not in self._operands:
+            try:
+                self._operands[word.text] = parse_operand(word.text, self._target, self._symbols)
+            except BadOperand as error:
+                raise self._error(word.start, str(error)) from None
+        return self._operands[word.text]
+
+    def _single(self, name: str, words: Sequence[Word], start: int) -> Instruction:
+        opcode = find_opcode(name)
+        if "wait" in opcode.traits:
+            try:
+                counts = self._counters.read(name, [word.text for word in words], self._symbols)
+            except BadOperand as error:
+                raise self._error(words[0].start if words else start, str(error)) from None
+            return Instruction(name, "", opcode.traits, counts=counts)
+        if not opcode.traits.isdisjoint(("hint", "alu-wait", "jump", "branch")) and words:
+            whole = Operand(" ".join(word.text for word in words))
+            drains = "alu-wait" in opcode.traits and _DRAINS_VALU.fullmatch(whole.text)
+            traits = opcode.traits | {"drains-valu"} if drains else opcode.traits
+            return Instruction(name, "", traits, (whole,), reads=self._expand(opcode.reads))
+        positional, modifiers = self._split(words, "valu" in opcode.traits)
+        operands = [self._operand(word) for word in positional]
+        opcode = _variant(opcode, name, operands, modifiers)
+        if len(operands) > opcode.operands or "unknown" in opcode.traits:
+            return self._unknown(name, operands)
+        self._require(opcode, name, positional, start)
+        return self._known(name, opcode, _widened(opcode, operands), modifiers)
+
+    def _split(self, words: Sequence[Word], is_valu: bool) -> tuple[list[Word], dict[str, str]]:
+        positional, modifiers = [], {}
+        for word in words:
+            found = _MODIFIER.fullmatch(word.text)
+            if not found or (word.text == "scc" and (is_valu or len(positional) < 3)):
+                positional.append(word)
+            elif found[2] == "":
+                raise self._error(word.start, f"'{word.text}' needs a value")
+            else:
+                modifiers[(found[1] or found[3]).lower()] = found[2] or ""
+        return positional, modifiers
+
+    def _require(self, opcode: Opcode, name: str, words: Sequence[Word], start: int) -> None:
+        lacking = opcode.operands - len(words)
+        is_cut = bool(words and words[-1].comma)
+        if lacking and not opcode.traits.isdisjoint(("compare", "carry")):
+            # The short form leaves out VCC, so one that names it there has lost its end.
+            place = "carry" in opcode.traits
+            is_cut |= any(word.text.lower() in _VCC_NAMES for word in words[place : place + 1])
+            is_cut |= lacking < opcode.optional
+        if "phi" in opcode.traits:
+            is_cut |= len(words) % 2 == 0
+        if lacking > opcode.optional or (lacking and is_cut):
+            end = words[-1].start + len(words[-1].text) if words else start + len(name)
+            raise self._error(end, f"too few operands for '{name}'")
+        for word in words[: _results(opcode, len(words))]:
+            if not self._operand(word).registers and word.text.lower() != "null":
+                raise self._error(word.start, f"expected a register, not '{word.text}'")
+
+    def _expand(self, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(part for name in names for part in self._implied.get(name, (name,)))
+
+    def _unknown(self, name: str, operands: Sequence[Operand]) -> Instruction:
+        named = _registers(operands)
+        found = Instruction(name, "", UNKNOWN_TRAITS, tuple(operands), sources=named)
+        found.reads = found.writes = named
+        found.event, found.counters = ANY_EVENT, self._counters.raised_by(ANY_EVENT)
+        return found
+
+    def _known(
+        self, name: str, opcode: Opcode, operands: list[Operand], modifiers: dict[str, str]
+    ) -> Instruction:
+        traits, results = opcode.traits, _results(opcode, len(operands))
+        writes, sources = _registers(operands[:results]), _registers(operands[results:])
+        if "tied" in traits:
+            sources += writes
+        if len(operands) < opcode.operands:
+            vcc = self._implied["vcc"]
+            sources += vcc if "select" in traits or "carry-in" in traits else ()
+            only_exec = "exec" in opcode.writes and self._target.generation != "gfx9"
+            writes += vcc if "carry" in traits or ("compare" in traits and not only_exec) else ()
+        if "div-fmas" in traits:
+            sources += self._implied["vcc"]
+        if "hwreg" in traits:
+            register = re.split(r"[,)]", operands["setreg" not in traits].text)[0] + ")"
+            sources += (register,) if "(" in register else ()
+            writes += (register,) if "(" in register and "setreg" in traits else ()
+        writes += self._expand(opcode.writes)
+        if "exec_lo" in writes or "exec_hi" in writes:
+            traits |= {"fixed", "writes-exec"}
+        if "mfma" in traits:
+            traits |= {sched_class(name, self._target)}
+        found = Instruction(name, "", traits, tuple(operands), modifiers, sources, writes=writes)
+        found.reads = sources + self._expand(opcode.reads)
+        if not traits.isdisjoint(("load", "store", "atomic")):
+            found.address = address_of(opcode.name, traits, operands, modifiers, self._symbols)
+        if event := _event(opcode.name, traits, bool(results)):
+            found.event, found.counters = event, self._counters.raised_by(event)
+        return found
+
+
+def _registers(operands: Sequence[Operand]) -> tuple[str, ...]:
+    return tuple(register for operand in operands for register in operand.registers)
+
+
+def _results(opcode: Opcode, operands: int) -> int:
+    is_short = operands < opcode.operands and not opcode.traits.isdisjoint(("compare", "carry"))
+    return opcode.results - is_short
+
+
+def _with(opcode: Opcode, *traits: str, **fields: int) -> Opcode:
+    return opcode._replace(traits=opcode.traits.union(traits), **fields)  # type: ignore[arg-type]
+
+
+def _variant(
+    opcode: Opcode, name: str, operands: Sequence[Operand], modifiers: dict[str, str]
+) -> Opcode:
+    """What the operands and modifiers make of the opcode."""
+    if any(operand.text.lower().endswith(("vccz", "execz")) for operand in operands):
+        opcode = _with(opcode, "unmodelled")
+    if "valu" in opcode.traits:
+        if name.endswith("_dpp") or any(map(_DPP.fullmatch, modifiers)):
+            opcode = _with(opcode, "dpp", *["tied"] * ("compare" not in opcode.traits))
+        is_half = bool(operands and operands[0].registers and not operands[0].plain)
+        selects = "op_sel" in modifiers and "_pk_" not in name
+        if modifiers.get("dst_sel", "DWORD").upper() != "DWORD" or selects or is_half:
+            opcode = _with(opcode, *["tied", "partial"] * ("compare" not in opcode.traits))
+        return opcode
+    if "gds" in modifiers:
+        return Opcode(opcode.name, UNKNOWN_TRAITS)
+    if opcode.traits.isdisjoint(("load", "store", "atomic")):
+        return opcode
+    return _memory_variant(opcode, operands, modifiers)
+
+
+def _memory_variant(
+    opcode: Opcode, operands: Sequence[Operand], modifiers: dict[str, str]
+) -> Opcode:
+    traits = opcode.traits
+    if "atomic" in traits or any(key in modifiers for key in _COHERENT):
+        opcode = _with(opcode, "ordered", "publishes")
+    elif "store" in traits and not opcode.name.startswith("scratch"):
+        opcode = _with(opcode, "publishes")
+    if "lds" in modifiers:
+        lds = ("to-lds", "fixed", "publishes")
+        return _with(opcode, *lds, results=0, optional=1)._replace(reads=(*opcode.reads, "m0"))
+    if "tfe" in modifiers or "lwe" in modifiers:
+        opcode = _with(opcode, "tied")
+    if "lds" in traits:
+        # Booth gives an offset as one more operand.
+        has_offset = len(operands) == opcode.operands + 1 and operands[-1].value is not None
+        return _with(opcode, operands=opcode.operands + has_offset)
+    if "atomic" in traits:
+        asks = "glc" in modifiers or "sc0" in modifiers or "RET" in modifiers.get("th", "").upper()
+        if "buffer" in traits or "image" in traits:
+            return _with(opcode, "tied", results=1) if asks else opcode
+        if len(operands) > opcode.operands:
+            return _with(opcode, results=1, operands=opcode.operands + 1)
+        if asks:  # Booth leaves out the data operand
+            return _with(opcode, "lossy", "fixed", results=1)
+    second = operands[1].registers if len(operands) > 1 else ()
+    if opcode.name.startswith("scratch") and any(map(is_scalar, second)):  # and here the offset
+        return _with(opcode, "lossy", "fixed", "publishes")
+    if "store" in traits and any(
+        len(o.registers) > 2 and is_vector(o.registers[0]) for o in operands
+    ):
+        return _with(opcode, "wide-store")
+    return opcode
+
+
+def _widened(opcode: Opcode, operands: list[Operand]) -> list[Operand]:
+    """Where a pair of physical registers is needed, Booth names only the first."""
+    places: Sequence[int] = ()
+    if "pairs" in opcode.traits:
+        places = range(len(operands))
+    elif opcode.name.startswith("global_") and operands and operands[-1].text.lower() == "off":
+        places = [opcode.results]
+    for place in places:
+        registers = operands[place].registers
+        if len(registers) == 1 and not is_virtual(first := registers[0]) and first[1:].isdigit():
+            pair = (first, f"{first[0]}{int(first[1:]) + 1}")
+            operands[place] = operands[place]._replace(registers=pair)
+    return operands
+
+
+def _event(name: str, traits: frozenset[str], has_result: bool) -> str:
+    """What it counts as in counters.toml."""
+    if "call" in traits:
+        return ANY_EVENT
+    if "smem" in traits or "message" in traits:
+        return "scalar"
+    if "vmem" not in traits:
+        return "lds" if "lds" in traits else ""
+    if "cache" in traits:
+        if name in ("buffer_wbl2", "global_wb", "global_wbinv"):
+            return "write-back"
+        return "invalidate" if name == "global_inv" else ""
+    if "sampler" in traits or "bvh" in traits:
+        return "sample" if "sampler" in traits else "bvh"
+    direction = "load" if has_result or "load" in traits else "store"
+    return f"flat-{direction}" if "flat" in traits else direction
+
+
+def _dual(first: Instruction, second: Instruction) -> Instruction:
+    """Both halves read before either writes."""
+    if "unknown" in second.traits:
+        first, second = second, first
+    return replace(
+        first,
+        traits=first.traits | second.traits | {"dual"},
+        operands=first.operands + second.operands,
+        sources=first.sources + second.sources,
+        reads=first.reads + second.reads,
+        writes=first.writes + second.writes,
+    )

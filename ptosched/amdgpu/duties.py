@@ -1,0 +1,236 @@
+"""What the input's waits do beyond guarding registers.
+
+Barriers, fences and volatile accesses leave only plain waits in assembly. So whatever a wait of
+the input completes becomes *due*: it must be complete before the next instruction that could tell.
+
+- Anything is due at an instruction that publishes: a store, an atomic, a barrier, a cache
+  instruction, a call or a return.
+- A store is due at a plain load too. The exception is a load that follows it through the same
+  unit, where the wait was there for a later load's register and only happened to cover the store.
+
+The state is, for each counter, the operations that may be in flight with the most that can have
+been issued after each; and the operations that are due. It flows forward to a fixed point.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ptosched.amdgpu.counters import ANY_EVENT
+from ptosched.amdgpu.flow import forward, phi_inputs
+from ptosched.amdgpu.program import Block, Function, Instruction
+
+_PUBLISH, _END = "publishes", "end"
+_UNITS = frozenset({"vmem", "lds", "smem"})
+_EVERY_GATE = _UNITS | {_PUBLISH, _END}
+
+CALLER = Instruction("caller", "the caller's accesses", frozenset(), event=ANY_EVENT)
+
+
+class Flight(NamedTuple):
+    """An operation on one of its counters. It is `local` in the run of the block that issued it."""
+
+    op: Instruction
+    counter: str
+    local: bool = False
+
+
+@dataclass
+class Duties:
+    """`finish` and `at_exit` list what must be complete before an instruction or a block's end.
+
+    `follows` gives the earlier instructions that one may not pass, for that to be possible.
+    `registers_at_exit` are those that phis copy there. `kept` waits stay as they are.
+    """
+
+    finish: dict[Instruction, list[Flight]] = field(default_factory=dict)
+    follows: dict[Instruction, list[Instruction]] = field(default_factory=dict)
+    at_exit: dict[Block, list[Flight]] = field(default_factory=dict)
+    registers_at_exit: dict[Block, set[str]] = field(default_factory=dict)
+    kept: set[Instruction] = field(default_factory=set)
+    watched: set[Instruction] = field(default_factory=set)
+
+
+@dataclass
+class _State:
+    """`opaque` are the counters that an unknown instruction may still hold."""
+
+    ages: dict[Flight, int] = field(default_factory=dict)
+    due: dict[Flight, frozenset[str]] = field(default_factory=dict)
+    opaque: set[str] = field(default_factory=set)
+
+    def absorb(self, other: "_State") -> bool:
+        older = {f: age for f, age in other.ages.items() if age > self.ages.get(f, -1)}
+        wider = {
+            flight: gates | self.due.get(flight, gates)
+            for flight, gates in other.due.items()
+            if not gates <= self.due.get(flight, frozenset())
+        }
+        changed = bool(older or wider or other.opaque - self.opaque)
+        self.ages |= older
+        self.due |= wider
+        self.opaque |= other.opaque
+        return changed
+
+
+def find_duties(function: Function) -> Duties:
+    # No wait tells ages apart beyond the largest count that the function uses.
+    largest: dict[str, int] = {}
+    for instruction in function.instructions():
+        for counter, count in instruction.counts.items():
+            largest[counter] = max(count, largest.get(counter, 0))
+    settling = _with_feeders({b for b in function.blocks if _must_settle(b)})
+
+    def run(block: Block, state: _State, duties: Duties | None = None) -> _State:
+        return _Walk(state, largest, duties or Duties()).through(block, block in settling)
+
+    states = [_State() for _ in function.blocks]
+    if not function.is_kernel:
+        states[0].ages = {Flight(CALLER, counter): 0 for counter in largest}
+    duties = Duties(registers_at_exit=_phi_registers(function))
+    for block, state in zip(
+        function.blocks, forward(function, states, run, _State.absorb), strict=True
+    ):
+        run(block, state, duties)
+    for flights in (*duties.finish.values(), *duties.at_exit.values()):
+        duties.watched.update(flight.op for flight in flights)
+    return duties
+
+
+def _must_settle(block: Block) -> bool:
+    """A wait does not sink into a loop, where it would run on every trip, nor out of sight."""
+    runs_off = block.falls_through and not block.successors
+    return runs_off or any(
+        source.index >= target.index
+        for target in block.successors
+        for source in target.predecessors
+    )
+
+
+def _with_feeders(blocks: set[Block]) -> set[Block]:
+    """An empty block has no room for a wait, and a run of branches stays together."""
+    pending = list(blocks)
+    while pending:
+        block = pending.pop()
+        code = block.instructions
+        if not code or (code[0].ends_block and not block.labelled):
+            pending += [source for source in block.predecessors if source not in blocks]
+            blocks.update(block.predecessors)
+    return blocks
+
+
+def _phi_registers(function: Function) -> dict[Block, set[str]]:
+    inputs = phi_inputs(function)
+    needed: dict[Block, set[str]] = {}
+    for block in function.blocks if inputs else ():
+        phis = [i for target in block.successors for i in target.instructions if "phi" in i.traits]
+        copied = {
+            *inputs.get(block.label, ()),
+            *(r for phi in phis for r in phi.reads + phi.writes),
+        }
+        for feeder in _with_feeders({block}) if copied else ():
+            needed.setdefault(feeder, set()).update(copied)
+    return needed
+
+
+def _is_plain_load(op: Instruction) -> bool:
+    return bool(op.loaded) and op.traits.isdisjoint(("ordered", "atomic", "opaque", "message"))
+
+
+def _gates_of(instruction: Instruction) -> frozenset[str]:
+    traits = instruction.traits
+    if _PUBLISH in traits or _END in traits:
+        return traits & {_PUBLISH, _END}
+    if not instruction.address:
+        return frozenset()
+    return frozenset({"vmem", "lds"}) if "flat" in traits else traits & _UNITS
+
+
+def _due_at(op: Instruction, is_incidental: bool) -> frozenset[str]:
+    if _is_plain_load(op) or (
+        is_incidental and op.event == ANY_EVENT and "opaque" not in op.traits
+    ):
+        return frozenset({_PUBLISH})
+    if is_incidental and op.traits.isdisjoint(("ordered", "fixed", "flat")):
+        return _EVERY_GATE - op.traits - {_END} | {_PUBLISH}
+    return _EVERY_GATE
+
+
+class _Walk:
+    """One run of a block."""
+
+    def __init__(self, state: _State, largest: dict[str, int], duties: Duties) -> None:
+        self._largest, self._duties = largest, duties
+        self._issued = dict.fromkeys(largest, 0)
+        self._queues: dict[str, deque[tuple[Flight, int]]] = {name: deque() for name in largest}
+        for flight, age in sorted(state.ages.items(), key=lambda item: -item[1]):
+            self._queues[flight.counter].append((flight, -age))
+        self._opaque = state.opaque.copy()
+        self._unserved: dict[Flight, frozenset[str]] = {}
+        self._waiting: dict[str, list[Flight]] = {}
+        self._heads: dict[str, Instruction] = {}
+        for flight, gates in state.due.items():
+            self._make_due(flight, gates)
+
+    def through(self, block: Block, settles: bool) -> _State:
+        for instruction in block.instructions:
+            if instruction.counts:
+                self._wait(instruction)
+            for gate in _gates_of(instruction):
+                self._pass_gate(instruction, gate)
+            for counter in instruction.counters:
+                self._issue(instruction, counter.name)
+        leaving = _State(opaque=self._opaque)
+        if settles:
+            self._duties.at_exit[block] = list(self._unserved)
+        else:
+            for flight, gates in self._unserved.items():
+                earlier = flight._replace(local=False)
+                leaving.due[earlier] = gates | leaving.due.get(earlier, gates)
+        for counter, queue in self._queues.items():
+            for flight, stamp in reversed(queue):  # the oldest run of an operation counts
+                age = min(self._issued[counter] - stamp, self._largest[counter])
+                leaving.ages[Flight(flight.op, counter)] = age
+        return leaving
+
+    def _issue(self, op: Instruction, counter: str) -> None:
+        if counter in self._queues:
+            self._issued[counter] += 1
+            self._queues[counter].append((Flight(op, counter, local=True), self._issued[counter]))
+            if "opaque" in op.traits:
+                self._opaque.add(counter)
+
+    def _wait(self, wait: Instruction) -> None:
+        done: list[Flight] = []
+        for counter, count in wait.counts.items():
+            queue, first = self._queues[counter], len(done)
+            while queue and self._issued[counter] - queue[0][1] >= count:
+                done.append(queue.popleft()[0])
+            is_incidental = False
+            for flight in reversed(done[first:]):
+                self._make_due(flight, _due_at(flight.op, is_incidental))
+                is_incidental |= _is_plain_load(flight.op)
+            if counter in self._opaque:
+                self._duties.kept.add(wait)
+                self._opaque -= set() if count else {counter}
+        # Code that is out of sight may have left a load into any register.
+        is_foreign = [flight.op.event == ANY_EVENT for flight in done]
+        if done and all(is_foreign):
+            self._duties.kept.add(wait)
+
+    def _make_due(self, flight: Flight, gates: frozenset[str]) -> None:
+        self._unserved[flight] = gates | self._unserved.get(flight, gates)
+        for gate in gates:
+            self._waiting.setdefault(gate, []).append(flight)
+
+    def _pass_gate(self, instruction: Instruction, gate: str) -> None:
+        """The first at a gate waits for what is due there, and the later ones stay behind it."""
+        follows = self._duties.follows.setdefault(instruction, [])
+        if gate in self._heads:
+            follows.append(self._heads[gate])
+        if flights := self._waiting.pop(gate, None):
+            self._heads[gate] = instruction
+            self._duties.finish.setdefault(instruction, []).extend(flights)
+            follows += [flight.op for flight in flights if flight.local]
+            for flight in flights:
+                self._unserved.pop(flight, None)

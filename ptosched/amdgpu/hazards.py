@@ -1,0 +1,198 @@
+"""Keeping the distances that allocated code needs: by the order if it can, and else by padding."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from operator import add, ge
+from typing import NamedTuple
+
+from ptosched.amdgpu.hazard_rules import Rule, rules_for
+from ptosched.amdgpu.opcodes import find_opcode
+from ptosched.amdgpu.operands import Operand
+from ptosched.amdgpu.program import Block, Function, Instruction
+from ptosched.amdgpu.units import Unit
+from ptosched.sched.hazards import ENTRY, Hazard
+
+Code = Mapping[Block, Sequence[Instruction]]
+_LONGEST_NOP = 8
+
+
+class _Link(NamedTuple):
+    """`distance` is in wait states; `nops` lie between the two instructions."""
+
+    rule: Rule
+    first: Instruction
+    distance: int
+    nops: tuple[Instruction, ...]
+
+
+class _Run:
+    """Adjacent memory instructions of one kind, which are replayed together after a page fault."""
+
+    def __init__(self) -> None:
+        self._kind: frozenset[str] = frozenset()
+        self._reads: set[str] = set()
+        self._writes: set[str] = set()
+
+    def clashes(self, instruction: Instruction) -> bool:
+        if not self._writes or instruction.traits & {"smem", "vmem"} != self._kind:
+            return False
+        stores = not instruction.traits.isdisjoint(("store", "atomic"))
+        written = self._writes.union(instruction.writes)
+        return stores or not written.isdisjoint([*self._reads, *instruction.sources])
+
+    def add(self, instruction: Instruction) -> None:
+        kind = instruction.traits & {"smem", "vmem"}
+        if kind != self._kind:
+            self._kind, self._reads, self._writes = kind, set(), set()
+        if kind:
+            self._reads.update(instruction.sources)
+            self._writes.update(instruction.writes)
+
+
+class Hazards:
+    """`explained` are the input's nops that a rule accounts for, and that can be made again."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._rules = rules_for(function)
+        self._by_traits: dict[frozenset[str], list[Rule]] = {}
+        self._allowed: dict[tuple[Rule, Instruction, Instruction], int] = {}
+        self.explained: set[Instruction] = set()
+        self._input = code = {block: block.instructions for block in function.blocks}
+        for block in function.blocks if self._rules else ():
+            placed: list[Instruction] = []
+            for second in block.instructions:
+                for rule, first, distance, nops in self._links(code, block, placed, second, 1):
+                    self.explained.update(nops)
+                    if rule.at_most:
+                        closest = min(distance, self._needed(rule, first, second))
+                        self._allowed[rule, first, second] = closest
+                placed.append(second)
+        self._splits_runs = function.replays and function.is_allocated and self._survey_runs()
+
+    def _survey_runs(self) -> bool:
+        """Whether the input is safe to replay; if it is not, its author does not rely on that."""
+        run, nop = _Run(), None
+        for instruction in self._function.instructions():
+            if "nop" in instruction.traits and instruction.wait_states == 1 and not nop:
+                nop = instruction
+                continue
+            if run.clashes(instruction):
+                if not nop:
+                    return False
+                self.explained.add(nop)
+            if nop:
+                run, nop = _Run(), None
+            run.add(instruction)
+        return True
+
+    def _needed(self, rule: Rule, first: Instruction, second: Instruction) -> int:
+        return self._allowed.get((rule, first, second), rule.states)
+
+    def _rules_ending_at(self, second: Instruction) -> list[Rule]:
+        if second.traits not in self._by_traits:
+            fitting = [rule for rule in self._rules if rule.second.fits(second.traits)]
+            self._by_traits[second.traits] = fitting
+        return self._by_traits[second.traits]
+
+    def _links(
+        self,
+        code: Code,
+        block: Block,
+        placed: Sequence[Instruction],
+        second: Instruction,
+        slack: int = 0,
+    ) -> Iterator[_Link]:
+        """The hazards that would be open, on any path, if `second` followed `placed` in the block.
+
+        A `slack` of 1 adds those that have only just ended.
+        """
+        for rule in self._rules_ending_at(second):
+            if not (registers := rule.second.registers(second)):
+                continue
+            limits = (rule.states + slack,) if rule.states else tuple(rule.until.values())
+            nops: tuple[Instruction, ...] = ()
+            pending, seen = [(block, placed, (0,) * len(limits), nops)], set()
+            while pending:
+                current, instructions, passed, nops = pending.pop()
+                for first in reversed(instructions):
+                    if any(map(ge, passed, limits)):
+                        break
+                    if rule.first.fits(first.traits) and registers & rule.first.registers(first):
+                        yield _Link(rule, first, passed[0], nops)
+                    passed = tuple(map(add, passed, rule.progress(first)))
+                    nops += (first,) if rule.states and "nop" in first.traits else ()
+                for earlier in () if any(map(ge, passed, limits)) else current.predecessors:
+                    if (earlier, passed) not in seen:
+                        seen.add((earlier, passed))
+                        pending.append((earlier, code[earlier], passed, nops))
+
+    def in_region(
+        self, block: Block, placed: Sequence[Instruction], units: Sequence[Unit]
+    ) -> list[Hazard]:
+        """For the scheduler, with the region after `placed`. Other blocks count as in the input."""
+        hazards: list[Hazard] = []
+        latest: dict[tuple[Rule, str], tuple[int, Instruction]] = {}
+        for node, unit in enumerate(units if self._rules else ()):
+            for second in unit.instructions:
+                for rule, first, distance, _ in self._links(self._input, block, placed, second):
+                    hazards.append(
+                        Hazard(ENTRY, node, self._needed(rule, first, second) - distance)
+                    )
+                for rule in self._rules_ending_at(second):
+                    firsts = {latest.get((rule, r)) for r in rule.second.registers(second)}
+                    hazards += (
+                        Hazard(found[0], node, self._needed(rule, found[1], second))
+                        if rule.states
+                        else Hazard(found[0], node, 1)
+                        for found in firsts
+                        if found and found[0] != node
+                    )
+                for rule in self._rules:
+                    if rule.first.fits(second.traits):
+                        keys = ((rule, register) for register in rule.first.registers(second))
+                        latest.update(dict.fromkeys(keys, (node, second)))
+        return sorted({hazard for hazard in hazards if hazard.states > 0})
+
+    def padded(self, units: Mapping[Block, Sequence[Unit]]) -> dict[Block, list[Instruction]]:
+        """Blocks that are not padded yet can only grow, so looking back into them is safe."""
+        code = {b: [i for unit in units[b] for i in unit.instructions] for b in units}
+        run = _Run()
+        for block in self._function.blocks if self._rules or self._splits_runs else ():
+            placed: list[Instruction] = []
+            for unit in units[block]:
+                padding = self._padding(code, block, placed, unit)
+                if not padding and self._splits_runs and run.clashes(unit.instructions[0]):
+                    padding = _nops(1, unit)
+                for instruction in (*padding, *unit.instructions):
+                    placed.append(instruction)
+                    run.add(instruction)
+            code[block] = placed
+        return code
+
+    def _padding(
+        self, code: Code, block: Block, placed: list[Instruction], unit: Unit
+    ) -> list[Instruction]:
+        states, remedies = 0, {}
+        for offset, second in enumerate(unit.instructions):
+            for rule, first, distance, _ in self._links(code, block, placed, second):
+                if rule.states:
+                    states = max(states, self._needed(rule, first, second) - distance - offset)
+                else:
+                    remedies[rule.remedy] = None
+        return [*map(_remedy, remedies), *_nops(states, unit)]
+
+
+def _nops(states: int, unit: Unit) -> list[Instruction]:
+    """The input's own lines, where it had as many wait states in the same place."""
+    written = [filler for filler in unit.fillers if "nop" in filler.traits]
+    if sum(nop.wait_states for nop in written) == states:
+        return written
+    counts = (min(left, _LONGEST_NOP) - 1 for left in range(states, 0, -_LONGEST_NOP))
+    traits = find_opcode("s_nop").traits
+    return [Instruction("s_nop", f"s_nop {n}", traits, (Operand(str(n), value=n),)) for n in counts]
+
+
+def _remedy(text: str) -> Instruction:
+    name = text.split()[0]
+    traits = find_opcode(name).traits
+    return Instruction(name, text, traits | {"drains-valu"} if "alu-wait" in traits else traits)

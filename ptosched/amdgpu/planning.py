@@ -1,0 +1,166 @@
+"""A new order for one function, with its waits and padding."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ptosched.amdgpu import waits
+from ptosched.amdgpu.describe import Describer
+from ptosched.amdgpu.duties import find_duties
+from ptosched.amdgpu.flow import live_out, step_back
+from ptosched.amdgpu.hazards import Hazards
+from ptosched.amdgpu.machine import Classes, Machine
+from ptosched.amdgpu.program import Block, Function, Instruction
+from ptosched.amdgpu.registers import register_use
+from ptosched.amdgpu.scoreboard import Ages, Scoreboard
+from ptosched.amdgpu.timing import WaitTiming, advance
+from ptosched.amdgpu.units import Unit, Unschedulable, frozen_stretches, units_of
+from ptosched.ir.source import Source
+from ptosched.sched.graph import Edge
+from ptosched.sched.instr import Instr
+from ptosched.sched.model import Model
+from ptosched.sched.problem import Problem
+from ptosched.sched.regions import Coverage, Region, split
+from ptosched.sched.result import RegionResult
+from ptosched.sched.search import Budget, schedule
+
+Code = Mapping[Block, Sequence[Instruction]]
+# A hint names a VALU at most so many back.
+_HINT_REACH = 5
+
+
+class Plan(NamedTuple):
+    """`frozen` gives, for each instruction with hazards that are not modelled, what stays for it."""
+
+    code: Code
+    regions: Mapping[Block, Sequence[RegionResult]]
+    coverage: Coverage
+    frozen: Mapping[Instruction, Sequence[Instruction]]
+
+
+def plan_function(source: Source, function: Function, model: Model, effort: int) -> Plan:
+    """Raises Unschedulable for a function that must stay as it is."""
+    first = next(function.instructions())
+    if function.is_allocated and function.target.generation == "gfx11":
+        if function.target.wave_size == 64:
+            raise Unschedulable(first, "the hazards of wave64 code on gfx11 are not modelled")
+    return _Planner(source, function, model, effort).plan()
+
+
+class _Planner:
+    def __init__(self, source: Source, function: Function, model: Model, effort: int) -> None:
+        self._function, self._model, self._effort = function, model, effort
+        self._classes = Classes(model, function.target)
+        self._describer = Describer(source, function, self._classes)
+        self._duties = find_duties(function)
+        self._hazards = Hazards(function)
+        self._live_out = live_out(function)
+        self._machine = Machine(self._classes)
+        self._limits: dict[str, int] = {}
+        if not function.is_allocated:
+            code = {block: block.instructions for block in function.blocks}
+            budget = function.target.budget(register_use(function, code, self._live_out).occupancy)
+            self._limits = {"vgpr": budget.vector, "sgpr": budget.scalar} | model.limits
+
+    def plan(self) -> Plan:
+        function, duties = self._function, self._duties
+        stretches = frozen_stretches(function, self._hazards.explained)
+        frozen = {instruction for stretch in stretches.values() for instruction in stretch}
+        plain_waits = {i for i in function.instructions() if i.traits == {"wait"}}
+        stripped = (plain_waits - duties.kept) | self._hazards.explained
+        units = {block: units_of(block, stripped, frozen) for block in function.blocks}
+        described = {block: self._describer.block(units[block]) for block in function.blocks}
+        ordered: dict[Block, list[Unit]] = {}
+        regions: dict[Block, list[RegionResult]] = {}
+        entering: list[Ages] = [
+            waits.entry_ages(function, duties),
+            *({} for _ in function.blocks[1:]),
+        ]
+        for block in function.blocks:
+            board = Scoreboard(function.counters, duties, entering[block.index])
+            ordered[block], regions[block] = self._block(
+                block, units[block], described[block], board
+            )
+            if counts := waits.exit_needs(board, duties, block):
+                board.wait(counts)
+                self._machine.wait(counts)
+            for successor in block.successors:
+                waits.absorb(entering[successor.index], waits.leaving(board))
+            entering[block.index] = {}
+        code = self._hazards.padded(waits.insert_waits(function, duties, ordered))
+        coverage = Coverage.of(instr for instrs in described.values() for instr in instrs)
+        return Plan(_with_valid_hints(code), regions, coverage, stretches)
+
+    def _block(
+        self, block: Block, units: list[Unit], instrs: list[Instr], board: Scoreboard
+    ) -> tuple[list[Unit], list[RegionResult]]:
+        """The search sees each region after the new order of all that is above it."""
+        ordered, results = list[Unit](), []
+        placed: list[Instruction] = []
+
+        def place(more: Sequence[Unit]) -> None:
+            for unit in more:
+                advance(board, self._machine, unit)
+                placed.extend(unit.instructions)
+            ordered.extend(more)
+
+        for region, live in self._with_liveness(block, units, split(instrs)):
+            place(units[len(ordered) : region.start])
+            members = units[region.start : region.end]
+            problem = Problem(
+                region,
+                self._model,
+                [self._describer.reg(name) for name in live],
+                limits=self._limits,
+                hazards=self._hazards.in_region(block, placed, members),
+                extra_edges=self._duty_edges(members),
+            )
+            start = board.ages(), self._machine.copy()
+            problem.timing = WaitTiming(
+                problem, members, self._function.counters, self._duties, start
+            )
+            results.append(schedule(problem, Budget.of(self._effort)))
+            place([members[node] for node in results[-1].after.order])
+        place(units[len(ordered) :])
+        return ordered, results
+
+    def _with_liveness(
+        self, block: Block, units: Sequence[Unit], regions: Sequence[Region]
+    ) -> list[tuple[Region, list[str]]]:
+        live, position, found = self._live_out[block.index].copy(), len(units), []
+        for region in reversed(regions):
+            for unit in reversed(units[region.end : position]):
+                for instruction in reversed(unit.instructions):
+                    step_back(live, instruction)
+            found.append((region, sorted(live)))
+            position = region.end
+        return found[::-1]
+
+    def _duty_edges(self, units: Sequence[Unit]) -> Iterator[Edge]:
+        nodes = {i: node for node, unit in enumerate(units) for i in unit.instructions}
+        for instruction, node in nodes.items():
+            awaited = {flight.op for flight in self._duties.finish.get(instruction, ())}
+            for earlier in dict.fromkeys(self._duties.follows.get(instruction, ())):
+                if nodes.get(earlier, node) < node:
+                    latency = self._classes.of(earlier).latency if earlier in awaited else 0
+                    yield Edge(
+                        nodes[earlier], node, "sync", latency, "ordered by a wait of the input"
+                    )
+
+
+def _with_valid_hints(code: dict[Block, list[Instruction]]) -> Code:
+    """s_delay_alu counts instructions backwards, so it stays only where those have not changed."""
+    pending = [
+        (block, _HINT_REACH)
+        for block, new in code.items()
+        if [i for i in new if "hint" not in i.traits]
+        != [i for i in block.instructions if "hint" not in i.traits]
+    ]
+    stale = dict(pending)
+    while pending:
+        block, reach = pending.pop()
+        for successor in block.successors:
+            left = reach - sum("valu" in i.traits for i in successor.instructions)
+            if successor not in stale or left > stale[successor]:
+                stale[successor] = left
+                pending += [(successor, left)] if left > 0 else []
+    return {block: new if block in stale else block.instructions for block, new in code.items()}

@@ -1,0 +1,132 @@
+"""Assembly as the reader gives it: functions of basic blocks of instructions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ptosched.amdgpu.counters import Counter, Counters, Counts, counters_of
+from ptosched.amdgpu.operands import Operand
+from ptosched.amdgpu.targets import Target
+from ptosched.ir.diagnostics import Diagnostic
+from ptosched.ir.source import Source, Span
+
+ADDED = -1
+
+
+class Address(NamedTuple):
+    """The sum of `parts` and each of `offsets`, with `size` bytes there; None where unknown.
+
+    Two addresses compare only if their `scheme`s, the ways in which parts add up, are the same.
+    """
+
+    spaces: tuple[str, ...]
+    parts: tuple[Operand, ...] = ()
+    offsets: tuple[int, ...] = (0,)
+    size: int | None = None
+    scheme: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Instruction:
+    """opcodes.toml explains the traits. `text` has single spaces and no comment.
+
+    `sources` are the registers that operands supply, and `reads` adds the implied ones.
+    `start` is the mnemonic's offset, or ADDED; `line` is the line with its comment, and
+    `lead` is where the comment lines above it start.
+    """
+
+    name: str
+    text: str
+    traits: frozenset[str]
+    operands: tuple[Operand, ...] = ()
+    modifiers: Mapping[str, str] = field(default_factory=dict)
+    sources: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    event: str = ""
+    counters: tuple[Counter, ...] = ()
+    counts: Counts = field(default_factory=dict)
+    address: Address | None = None
+    start: int = ADDED
+    line: Span = Span(0, 0)  # noqa: RUF009
+    lead: int = 0
+
+    @property
+    def loaded(self) -> tuple[str, ...]:
+        """The registers that it writes only when it completes."""
+        return self.writes if self.counters and "call" not in self.traits else ()
+
+    @property
+    def wait_states(self) -> int:
+        """How many it supplies to the instructions around it."""
+        return 1 + (self.operands[0].value or 0) if "nop" in self.traits and self.operands else 1
+
+    @property
+    def falls_through(self) -> bool:
+        return self.traits.isdisjoint(("jump", "indirect", "end"))
+
+    @property
+    def ends_block(self) -> bool:
+        return "branch" in self.traits or not self.falls_through
+
+
+@dataclass(eq=False)
+class Block:
+    """Each label, directive and branch starts a block, so some are empty.
+
+    `label` is the last one at or before the block; `labelled` says whether it is its own.
+    """
+
+    index: int
+    label: str
+    labelled: bool = False
+    start: int = 0
+    instructions: list[Instruction] = field(default_factory=list)
+    successors: list["Block"] = field(default_factory=list)
+    predecessors: list["Block"] = field(default_factory=list)
+
+    @property
+    def falls_through(self) -> bool:
+        return not self.instructions or self.instructions[-1].falls_through
+
+
+class Obstacle(NamedTuple):
+    """Why some code is left as it is."""
+
+    offset: int
+    reason: str
+
+
+@dataclass(eq=False)
+class Function:
+    """A kernel starts with nothing in flight. With an `obstacle`, the blocks cannot be trusted."""
+
+    name: str
+    start: int
+    target: Target
+    blocks: list[Block]
+    is_kernel: bool
+    is_allocated: bool
+    replays: bool
+    obstacle: Obstacle | None = None
+
+    @property
+    def counters(self) -> Counters:
+        return counters_of(self.target.generation)
+
+    def obstruct(self, offset: int, reason: str) -> None:
+        self.obstacle = self.obstacle or Obstacle(offset, reason)
+
+    def instructions(self) -> Iterator[Instruction]:
+        return (instruction for block in self.blocks for instruction in block.instructions)
+
+
+class Program(NamedTuple):
+    """`functions` are those to work on; `function_names` lists them all."""
+
+    source: Source
+    mcpu: str | None
+    only_function: str | None
+    functions: list[Function]
+    function_names: list[str]
+    warnings: list[Diagnostic]

@@ -1,0 +1,127 @@
+"""What may be in flight at a point, and the weakest wait that lets an instruction go on."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from ptosched.amdgpu.counters import ANY_EVENT, Counters, Counts
+from ptosched.amdgpu.duties import Duties, Flight
+from ptosched.amdgpu.flow import is_return
+from ptosched.amdgpu.program import Instruction
+
+Ages = dict[Flight, int]
+"""For each operation in flight, the fewest that can have been issued after it on its counter."""
+
+
+class Scoreboard:
+    """Only operations that something may wait for are listed; the rest are just counted."""
+
+    def __init__(self, counters: Counters, duties: Duties, ages: Ages) -> None:
+        self._counters, self._duties = counters, duties
+        self._issued = dict.fromkeys(counters.by_name, 0)
+        self._queues: dict[str, deque[Flight]] = {name: deque() for name in counters.by_name}
+        self._stamps: dict[Flight, int] = {}
+        self._loading: dict[str, list[Flight]] = {}
+        self._unordered: set[str] = set()
+        for flight, age in sorted(ages.items(), key=lambda item: -item[1]):
+            self._add(flight, -age)
+
+    def ages(self) -> Ages:
+        return {f: self._issued[f.counter] - stamp for f, stamp in self._stamps.items()}
+
+    def needs(self, instructions: Iterable[Instruction]) -> dict[str, int]:
+        """The wait that must come before the first of these, for all of them."""
+        if not self._stamps:
+            return {}
+        flights: list[Flight] = []
+        loading = self._loading
+        for instruction in instructions:
+            for register in instruction.reads:
+                if register in loading:
+                    flights += loading[register]
+            for register in instruction.writes:
+                if register in loading:
+                    flights += (f for f in loading[register] if not self._overtakes(instruction, f))
+            flights += self._duties.finish.get(instruction, ())
+            if "publishes" in instruction.traits and not instruction.address:
+                flights += self._exposed_by(instruction)
+        return self.counts_for(flights) if flights else {}
+
+    def loading(self, registers: Iterable[str]) -> list[Flight]:
+        return [flight for register in registers for flight in self._loading.get(register, ())]
+
+    def counts_for(self, flights: Iterable[Flight]) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for flight in flights:
+            if (stamp := self._stamps.get(flight)) is not None:
+                name, event = flight.counter, flight.op.event
+                counter = self._counters.by_name[name]
+                is_doubtful = event in counter.doubtful and event != ANY_EVENT
+                age = 0 if is_doubtful or name in self._unordered else self._issued[name] - stamp
+                counts[name] = min(age, counts.get(name, counter.limit - 1))
+        return counts
+
+    def wait(self, counts: Counts) -> None:
+        for name, count in counts.items():
+            if not count:
+                self._unordered.discard(name)
+            queue = self._queues[name]
+            while queue and name not in self._unordered:
+                if self._issued[name] - self._stamps[queue[0]] < count:
+                    break
+                del self._stamps[queue.popleft()]
+
+    def issue(self, instruction: Instruction) -> None:
+        if instruction.counts:
+            self.wait(instruction.counts)
+        if "call" in instruction.traits:  # a callee starts by waiting for every load
+            self._loading.clear()
+            self._drop([flight for flight in self._stamps if flight.op.loaded])
+        for counter in instruction.counters:
+            event = instruction.event
+            self._issued[counter.name] += event not in counter.doubtful
+            if (
+                instruction.loaded
+                or instruction in self._duties.watched
+                or event in counter.unordered
+                or event == "lds"
+            ):
+                self._add(Flight(instruction, counter.name, True), self._issued[counter.name])
+
+    def _add(self, flight: Flight, stamp: int) -> None:
+        self._stamps[flight] = stamp
+        self._queues[flight.counter].append(flight)
+        if flight.op.event in self._counters.by_name[flight.counter].unordered:
+            self._unordered.add(flight.counter)
+        for register in flight.op.loaded:
+            others = self._loading.get(register, ())
+            pending = [f for f in others if f in self._stamps and not _hides(flight, f)]
+            self._loading[register] = [*pending, flight]
+
+    def _drop(self, flights: list[Flight]) -> None:
+        for flight in flights:
+            del self._stamps[flight]
+        for name, queue in self._queues.items():
+            self._queues[name] = deque(flight for flight in queue if flight in self._stamps)
+
+    def _overtakes(self, instruction: Instruction, flight: Flight) -> bool:
+        """Whether one load may follow another into a register; relied on for global loads only."""
+        return (
+            instruction.event == flight.op.event
+            and instruction.event in self._counters.overwrites
+            and instruction.name.startswith("global_load")
+            and flight.op.name.startswith("global_load")
+        )
+
+    def _exposed_by(self, instruction: Instruction) -> list[Flight]:
+        """A caller reads its results at once, and other waves the LDS after a barrier."""
+        if is_return(instruction):
+            return [flight for flight in self._stamps if flight.op.loaded]
+        if instruction.name in ("s_barrier", "s_barrier_signal"):
+            writes = (f for f in self._stamps if not f.op.traits.isdisjoint(("store", "atomic")))
+            return [flight for flight in writes if flight.op.event == "lds"]
+        return []
+
+
+def _hides(younger: Flight, older: Flight) -> bool:
+    """Whether a wait for the younger covers the older, and is needed whenever that one is."""
+    return younger.counter == older.counter and younger.op.name == older.op.name and younger.local

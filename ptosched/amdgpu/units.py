@@ -1,0 +1,117 @@
+"""Cutting a block into what moves as one, and finding what may not move at all."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ptosched.amdgpu.flow import nearby
+from ptosched.amdgpu.program import Block, Function, Instruction, Obstacle
+from ptosched.amdgpu.targets import facts
+
+_RELATIVE = re.compile(r"@(rel|gotpcrel)")
+_CLAUSE_LENGTH_MASK = 63
+
+
+class Unit(NamedTuple):
+    """`fillers` are the waits, nops and hints that the input has just before it."""
+
+    instructions: tuple[Instruction, ...]
+    fillers: tuple[Instruction, ...] = ()
+    is_frozen: bool = False
+
+
+class Unschedulable(Exception):
+    def __init__(self, instruction: Instruction, reason: str) -> None:
+        self.obstacle = Obstacle(instruction.start, reason)
+
+
+def frozen_stretches(
+    function: Function, explained: Collection[Instruction]
+) -> dict[Instruction, list[Instruction]]:
+    """For each instruction whose hazards are not modelled, those that stay as they are for it."""
+    has_mfma = any("mfma" in instruction.traits for instruction in function.instructions())
+    reach = facts("hazards")["reach"]["mfma" if has_mfma else "plain"]
+    # From gfx10.3 on, no hazard is cured by s_nop.
+    nops_matter = function.target.generation == "gfx9"
+    stretches: dict[Instruction, list[Instruction]] = {}
+    indexing = None
+    for block in function.blocks:
+        for position, instruction in enumerate(block.instructions):
+            traits = instruction.traits
+            if indexing:  # any operand may stand for another register here
+                stretches[indexing].append(instruction)
+            is_padding = nops_matter and "nop" in traits and instruction not in explained
+            if function.is_allocated and ("unmodelled" in traits or is_padding):
+                stretches[instruction] = [instruction, *nearby(block, position, reach)]
+            if "indexing" in traits:
+                indexing = None if instruction.name.endswith("_off") else instruction
+                stretches.setdefault(instruction, [instruction])
+    return stretches
+
+
+def units_of(
+    block: Block, stripped: Collection[Instruction], frozen: Collection[Instruction]
+) -> list[Unit]:
+    """The block without its hints and the `stripped`. Raises Unschedulable for a broken group."""
+    code, units, position = block.instructions, [], 0
+    fillers: list[Instruction] = []
+    while position < len(code):
+        instruction = code[position]
+        if "hint" in instruction.traits or (instruction in stripped and instruction not in frozen):
+            fillers.append(instruction)
+            position += 1
+            continue
+        group = tuple(code[position : position + _group_length(code, position)])
+        units.append(Unit(group, tuple(fillers), any(member in frozen for member in group)))
+        position, fillers = position + len(group), []
+    return units
+
+
+def _group_length(code: Sequence[Instruction], position: int) -> int:
+    first = code[position]
+    if "getpc" in first.traits:
+        return _getpc_length(code, position)
+    if "clause" in first.traits:
+        count = first.operands[0].value
+        if count is None:
+            raise Unschedulable(first, "the length of this clause is not known")
+        length = (count & _CLAUSE_LENGTH_MASK) + 1
+        _check_clause(first, code[position + 1 : position + 1 + length], length)
+        return 1 + length
+    # The message that frees the vector registers needs its nop, and the end right after it.
+    ending = code[position : position + 3]
+    for length in (3, 2):
+        traits = ["nop", "message", "end"][-length:]
+        if len(ending) == length and all(
+            t in i.traits for t, i in zip(traits, ending, strict=True)
+        ):
+            return length
+    return 1
+
+
+def _getpc_length(code: Sequence[Instruction], position: int) -> int:
+    """Up to the last use of the address that counts bytes from the s_getpc."""
+    length, halves = 0, set(code[position].writes)
+    for offset in range(1, len(code) - position):
+        instruction = code[position + offset]
+        if "getpc" in instruction.traits or not halves:
+            break
+        if _RELATIVE.search(instruction.text) and halves.intersection(instruction.reads):
+            length = offset + 1
+            halves.difference_update(instruction.reads)
+    members = code[position : position + length]
+    if not length or any(member.counters for member in members):
+        raise Unschedulable(code[position], "it depends on the distances between its instructions")
+    return length
+
+
+def _check_clause(marker: Instruction, members: Sequence[Instruction], length: int) -> None:
+    loading: set[str] = set()
+    for member in members:
+        if not (member.address or "nop" in member.traits) or loading.intersection(member.reads):
+            break
+        loading.update(member.loaded)
+    else:
+        if len(members) == length:
+            return
+    raise Unschedulable(marker, f"this clause is not followed by {length} independent accesses")

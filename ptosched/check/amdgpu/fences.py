@@ -1,0 +1,145 @@
+"""On every path, what the input had completed before an instruction that could tell still is.
+
+Both programs are followed side by side. The state has each operation that the output may have in
+flight, with how many operations came after it in either program.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from ptosched.amdgpu.counters import ANY_EVENT, Counts
+from ptosched.amdgpu.program import Block, Function, Instruction
+from ptosched.check.amdgpu.dataflow import Twins
+from ptosched.check.amdgpu.paths import Fault, entry_states
+
+_UNITS = frozenset({"vmem", "lds", "smem"})
+_ONLY_PUBLISHERS, _EVERY_ACCESS = "publishers", "accesses"
+Stamp = tuple[int, float]
+
+
+class _Key(NamedTuple):
+    """`op` is None for the caller's accesses."""
+
+    op: Instruction | None
+    counter: str
+    is_complete_in_input: bool
+
+
+_State = dict[_Key, tuple[int, int]]
+
+
+class _Counter:
+    """One counter along one block: when each operation is issued, and known to be complete."""
+
+    def __init__(
+        self, block: Block, name: str, proofs: Mapping[Instruction, Counts] | None
+    ) -> None:
+        self.total = 0
+        self.stamps: dict[Instruction, Stamp] = {}
+        reaches: list[Stamp] = []
+        self._waits: list[int] = []
+        for position, instruction in enumerate(block.instructions):
+            counts = instruction.counts if proofs is None else proofs.get(instruction, {})
+            if name in counts:
+                reaches.append((self.total - counts[name], math.inf if counts[name] else position))
+                self._waits.append(position)
+            if any(counter.name == name for counter in instruction.counters):
+                self.total += instruction.event != ANY_EVENT
+                self.stamps[instruction] = (self.total, position)
+        self._reaches = list(accumulate(reaches, max))
+
+    def completion(self, stamp: Stamp) -> float:
+        index = bisect_left(self._reaches, stamp)
+        return self._waits[index] if index < len(self._waits) else math.inf
+
+
+class _Life(NamedTuple):
+    """The positions in the block at which an operation is complete in either program."""
+
+    before: float
+    after: float
+    op: Instruction | None
+
+
+def fence_faults(
+    old: Function, new: Function, twins: Twins, proofs: Mapping[Instruction, Counts]
+) -> Iterator[Fault]:
+    widest: dict[str, int] = {}
+    for function in (old, new):
+        for name, count in (item for i in function.instructions() for item in i.counts.items()):
+            if function is old or name in widest:
+                widest[name] = max(count, widest.get(name, 0))
+    counters = {
+        (block, name): (_Counter(block, name, None), _Counter(twin, name, proofs))
+        for block, twin in zip(old.blocks, new.blocks, strict=True)
+        for name in widest
+    }
+
+    def through(block: Block, state: _State, lives: list[_Life] | None = None) -> _State:
+        flights = [(key, (-was, -1.0), (-now, -1.0)) for key, (was, now) in state.items()]
+        for name in widest:
+            before, after = counters[block, name]
+            for op, stamp in before.stamps.items():
+                flights.append((_Key(op, name, False), stamp, after.stamps[twins[op]]))
+        leaving: _State = {}
+        for (op, name, is_complete), was, now in flights:
+            before, after = counters[block, name]
+            life = _Life(-1 if is_complete else before.completion(was), after.completion(now), op)
+            if lives is not None:
+                lives.append(life)
+            if life.after == math.inf:
+                ages = before.total - was[0], after.total - now[0]
+                key = _Key(op, name, life.before < math.inf)
+                _cover(leaving, key, (min(ages[0], widest[name]), min(ages[1], widest[name])))
+        return leaving
+
+    def first(block: Block) -> _State:
+        is_called = block.index == 0 and not old.is_kernel
+        return {_Key(None, name, False): (0, 0) for name in widest if is_called}
+
+    for block, state in entry_states(old, first, through, _merged).items():
+        lives: list[_Life] = []
+        through(block, state, lives)
+        yield from _late(block, new.blocks[block.index], twins, lives)
+
+
+def _cover(state: _State, key: _Key, ages: tuple[int, int]) -> None:
+    """The harder case is the one that the input completes sooner and the output later."""
+    was, now = state.get(key, ages)
+    state[key] = (0 if key.is_complete_in_input else max(was, ages[0]), min(now, ages[1]))
+
+
+def _merged(one: _State, other: _State) -> _State:
+    both = one.copy()
+    for key, ages in other.items():
+        _cover(both, key, ages)
+    return both
+
+
+def _audience(op: Instruction | None) -> str:
+    """Who could tell that it is late; a unit's name stands for all but loads through that unit."""
+    if op is None or "call" in op.traits:
+        return _ONLY_PUBLISHERS
+    if op.traits & {"ordered", "fixed"} or {"flat", "store"} <= op.traits:
+        return _EVERY_ACCESS
+    return _ONLY_PUBLISHERS if op.loaded else min(op.traits & _UNITS)
+
+
+def _late(old: Block, new: Block, twins: Twins, lives: list[_Life]) -> Iterator[Fault]:
+    place = {instruction: position for position, instruction in enumerate(new.instructions)}
+    lives.sort(key=lambda life: -life.before)
+    latest: dict[str, _Life] = {}
+    for position, instruction in enumerate(old.instructions):
+        while lives and lives[-1].before < position:
+            life = lives.pop()
+            audience = _audience(life.op)
+            latest[audience] = max(life, latest.get(audience, life), key=lambda each: each.after)
+        publishes = "publishes" in instruction.traits
+        for audience, life in latest.items() if publishes or instruction.address else ():
+            can_tell = publishes or audience not in (_ONLY_PUBLISHERS, *instruction.traits)
+            if can_tell and life.after > place[twins[instruction]]:
+                problem = "an access that the input had completed here may still be in flight"
+                yield Fault(instruction, problem, life.op)

@@ -1,0 +1,111 @@
+"""Two accesses change places only if both are plain loads, or they cannot touch the same byte.
+
+Addresses are worked out with huge random numbers for whatever is not known. Two that still come
+out close together differ by the same few bytes whatever those numbers really are.
+"""
+
+import re
+from bisect import bisect_right, insort
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from random import Random
+
+from ptosched.amdgpu.program import Block, Instruction
+from ptosched.check.amdgpu.dataflow import Twins
+from ptosched.check.amdgpu.paths import Fault
+
+_BITS = 256
+_MODULUS = 2**_BITS
+_CLOSE = 2**31
+_ARITHMETIC = re.compile(r"[sv]_(mov|add|sub|mul|lshl|lshlrev)(?:_nc|_co|_lo)?_[biu]32(?:_e\d\d)?")
+
+
+def _addresses(block: Block) -> dict[Instruction, int]:
+    random = Random(0)
+    unknown: dict[Hashable, int] = defaultdict(lambda: random.getrandbits(_BITS))
+    held: dict[str, int] = defaultdict(lambda: random.getrandbits(_BITS))
+
+    def values(instruction: Instruction, is_address: bool) -> list[int]:
+        address = instruction.address
+        operands = address.parts if address and is_address else instruction.operands[1:]
+        return [
+            unknown[tuple(held[r] for r in operand.registers)]
+            if len(operand.registers) > 1
+            else held[operand.registers[0]]
+            if operand.plain
+            else random.getrandbits(_BITS)
+            if operand.value is None
+            else operand.value
+            for operand in operands
+        ]
+
+    found = {}
+    for instruction in block.instructions:
+        if (address := instruction.address) and address.size:
+            parts = values(instruction, is_address=True)
+            found[instruction] = unknown[address.scheme, *parts] if address.scheme else sum(parts)
+        simple = not instruction.modifiers and _ARITHMETIC.fullmatch(instruction.name)
+        result = _compute(simple[1], values(instruction, is_address=False)) if simple else None
+        for register in instruction.writes:
+            held.pop(register, None)
+        if result is not None and instruction.operands[0].plain and instruction.writes:
+            held[instruction.writes[0]] = result % _MODULUS
+        if "writes-exec" in instruction.traits:
+            held.clear()
+    return found
+
+
+def _compute(action: str, values: list[int]) -> int | None:
+    match action, values:
+        case "mov", [only]:
+            return only
+        case "add", [left, right]:
+            return left + right
+        case "sub", [left, right]:
+            return left - right
+        case "mul", [left, right]:
+            return left * right
+        case ("lshl", [value, amount]) | ("lshlrev", [amount, value]) if (
+            abs(_signed(amount)) < _CLOSE
+        ):
+            return int(value << amount % 32)
+    return None
+
+
+def _signed(number: int) -> int:
+    return (number + _MODULUS // 2) % _MODULUS - _MODULUS // 2
+
+
+def _may_swap(one: Instruction, other: Instruction, addresses: dict[Instruction, int]) -> bool:
+    assert one.address and other.address
+    if "ordered" in one.traits | other.traits:
+        return False
+    if set(one.address.spaces).isdisjoint(other.address.spaces):
+        return True
+    if not (one.address.size and other.address.size):
+        return False
+    gap = _signed(addresses[one] - addresses[other])
+    return abs(gap) < _CLOSE and not any(
+        -one.address.size < gap + mine - theirs < other.address.size
+        for mine in one.address.offsets
+        for theirs in other.address.offsets
+    )
+
+
+def memory_faults(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
+    accesses = [instruction for instruction in old.instructions if instruction.address]
+    number = {twins[access]: index for index, access in enumerate(accesses)}
+    order = [number[instruction] for instruction in new.instructions if instruction in number]
+    addresses = _addresses(old) if order != sorted(order) else {}
+    seen: list[int] = []
+    seen_strong: list[int] = []
+    for index in order:
+        is_strong = not accesses[index].traits.isdisjoint(("store", "atomic", "ordered"))
+        rivals = seen if is_strong else seen_strong
+        for passed in rivals[bisect_right(rivals, index) :]:
+            if not _may_swap(accesses[index], accesses[passed], addresses):
+                problem = "this access has passed one that may touch the same memory"
+                yield Fault(accesses[passed], problem, accesses[index])
+        insort(seen, index)
+        if is_strong:
+            insort(seen_strong, index)

@@ -1,0 +1,39 @@
+"""What the checks share: a fault, and following every path through a function."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from ptosched.amdgpu.program import Block, Function, Instruction
+
+State = TypeVar("State")
+
+
+class Fault(NamedTuple):
+    """`cause` is the earlier instruction that it concerns."""
+
+    instruction: Instruction
+    problem: str
+    cause: Instruction | None = None
+
+
+def entry_states(
+    function: Function,
+    first: Callable[[Block], State],
+    through: Callable[[Block, State], State],
+    merged: Callable[[State, State], State],
+) -> dict[Block, State]:
+    """Sweep the blocks until no state grows. `merged` returns a state that covers both."""
+    states = {block: first(block) for block in function.blocks}
+    stale = set(function.blocks)
+    while stale:
+        for block in function.blocks:
+            if block not in stale:
+                continue
+            stale.remove(block)
+            if block.successors:
+                leaving = through(block, states[block])
+                for successor in block.successors:
+                    if (wider := merged(states[successor], leaving)) != states[successor]:
+                        states[successor] = wider
+                        stale.add(successor)
+    return states
