@@ -8,6 +8,7 @@ At the top of a loop, the register is guessed to be as on entry. A guess that th
 refutes is weakened, and the function is run again; a fault counts once no guess has changed.
 """
 
+from collections.abc import Hashable
 from itertools import zip_longest
 
 from ptosched.check.ctrl_cases import (
@@ -33,15 +34,16 @@ _MAX_CASES = 96
 
 
 def check_state(register: Register, before: Version, after: Version) -> Fault | None:
-    guesses = _Guesses()
-    while True:
-        weakened = guesses.count()
-        try:
-            fault = _Run(register, before, after, guesses).fault
-        except _Mismatch as mismatch:
-            return mismatch.fault
-        if guesses.count() == weakened:
-            return fault
+    symbols: dict[Hashable, int] = {}
+    old_names = {value.name for op in before[1].walk() for value in op.operands}
+    old, new = (
+        Machine(register, before[0], symbols),
+        Machine(register, after[0], symbols, old_names),
+    )
+    try:
+        return _Comparison(register, old, new).first_fault(before[1], after[1])
+    except _Mismatch as mismatch:
+        return mismatch.fault
 
 
 class _Mismatch(Exception):
@@ -49,36 +51,33 @@ class _Mismatch(Exception):
         self.fault = Fault(op, problem)
 
 
-class _Guesses:
-    """The loops at whose top less is known than on entry."""
-
-    def __init__(self) -> None:
-        self.old_varies: set[Op] = set()
-        self.new_unknown: set[Op] = set()
-
-    def count(self) -> int:
-        return len(self.old_varies) + len(self.new_unknown)
-
-
-class _Run:
-    def __init__(
-        self, register: Register, before: Version, after: Version, guesses: _Guesses
-    ) -> None:
-        old_names = {value.name for op in before[1].walk() for value in op.operands}
+class _Comparison:
+    def __init__(self, register: Register, old: Machine, new: Machine) -> None:
         self._register = register
-        self._guesses = guesses
-        self._old = Machine(register, before[0], symbols := {})
-        self._new = Machine(register, after[0], symbols, old_names)
+        self._old = old
+        self._new = new
+        self._old_varies: set[Op] = set()
+        """The loops at whose top the old register is not as on entry."""
+        self._new_unknown: dict[Op, Cases] = {}
+        """For a loop: true in the cases where nothing is known of the new register at its top."""
+        self._guesses_hold = False
         self._is_reachable = True
         self._observations = 0
-        self.fault: Fault | None = None
-        self._regions(before[1], after[1])
+        self._fault: Fault | None = None
+
+    def first_fault(self, before: Op, after: Op) -> Fault | None:
+        while not self._guesses_hold:
+            self._guesses_hold, self._fault = True, None
+            self._regions(before, after)
+        return self._fault
 
     def _block(self, old: Block, new: Block) -> None:
         assert old.parent
         self._pair(old.parent, old.arguments, new.arguments)
         for was, now in zip_longest(self._old.stops(old), self._new.stops(new)):
-            self._match(was or old.parent, was and now)
+            if was is None:
+                raise _Mismatch(old.parent, f"'{old.parent.name}' would hold a new '{now.name}'")
+            self._match(was, now)
             access = self._register.access(self._old.module, was)
             if access:
                 self._observe(was, f"'{was.name}' would see")
@@ -116,8 +115,8 @@ class _Run:
             self._fail(op, f"{who} another value in {self._register.name}")
 
     def _fail(self, op: Op, problem: str) -> None:
-        if self._is_reachable and not self.fault:
-            self.fault = Fault(op, problem)
+        if self._is_reachable and not self._fault:
+            self._fault = Fault(op, problem)
 
     def _branch(self, was: Op, now: Op) -> None:
         entry = self._states()
@@ -132,16 +131,16 @@ class _Run:
     def _loop(self, loop: Loop, new_loop: Loop) -> None:
         new, entry = self._new, self._states()
         has_trips = given(new.has_trips(new_loop), new.running)
-        outside = new.running, self._is_reachable
+        outside, counts = (new.running, self._is_reachable), (self._observations, new.accesses)
         if isinstance(has_trips, Split):
             new.running = new.running | {has_trips.question}
         self._is_reachable &= has_trips is not False
         self._trip(loop, new_loop)
         new.running, self._is_reachable = outside
 
-        new.state = forget(new.state, lambda question: new.is_asked_inside(question, new_loop.op))
         if has_trips is False:
             self._old.state, new.state = entry
+            self._observations, new.accesses = counts
         elif has_trips is not True:
             self._old.state, ran, skipped = _merged(loop.op, self._states(), entry)
             new.state = choose(has_trips, ran, skipped)
@@ -149,24 +148,25 @@ class _Run:
 
     def _trip(self, loop: Loop, new_loop: Loop) -> None:
         """Run the body from a guess that must hold on entry and at the end of each trip."""
-        guesses, op = self._guesses, loop.op
-        self._new.state = given(self._new.state, self._new.running)
-        agrees = _same(*self._states())
-        if op in guesses.old_varies:
-            self._old.state = self._new.state = Word(loop.body)
-        if op in guesses.new_unknown:
-            self._new.state = None
-        top = self._states()
+        old, new = self._old, self._new
+        varies, unknown = loop.op in self._old_varies, self._new_unknown.get(loop.op, False)
+        new.state = given(new.state, new.running)
+        if varies:
+            old.state, new.state = Word(loop.body), _renamed(Word(loop.body), *self._states())
+        old_top, new_top = old.state, choose(unknown, None, new.state)
+        new.state = new_top
         self._block(loop.body, new_loop.body)
-        if op in guesses.old_varies:
-            holds = agrees and _same(*self._states())
-        elif self._old.state != top[0]:
-            guesses.old_varies.add(op)
+        new.state = forget(new.state, lambda question: new.is_asked_inside(question, new_loop.op))
+
+        if not varies and old.state != old_top:
+            self._old_varies.add(loop.op)
+            self._guesses_hold = False
             return
-        else:
-            holds = self._new.state == top[1]
-        if not holds and top[1] is not None:
-            guesses.new_unknown.add(op)
+        again = _renamed(Word(loop.body), *self._states()) if varies else new.state
+        refuted = combine(lambda top, end: top is not None and top != end, new_top, again)
+        if refuted is not False:
+            self._new_unknown[loop.op] = choose(refuted, True, unknown)
+            self._guesses_hold = False
 
     def _regions(self, was: Op, now: Op) -> None:
         """Blocks that run in an order that is not known: each must start and end in agreement."""
@@ -215,8 +215,9 @@ def _merged(
     """
     if first[0] == second[0]:
         return first[0], first[1], second[1]
+    return Word(op), _renamed(Word(op), *first), _renamed(Word(op), *second)
 
-    def renamed(old: Word, new: Word | None) -> Word | None:
-        return Word(op) if _same(old, new) else None
 
-    return Word(op), combine(renamed, *first), combine(renamed, *second)
+def _renamed(symbol: Word, old: Cases, new: Cases) -> Cases:
+    """The new register, once the old one is called `symbol`."""
+    return combine(lambda word: symbol if _same(old, word) else None, new)

@@ -42,7 +42,7 @@ def guard_numbers(header: str) -> tuple[int, int]:
     """The controlled and the required bits of a guard that has passed the verifier."""
 
     def number(key: str) -> int:
-        found = re.search(rf'{key}_bits"?\s*[(=]\s*(-?)(?:0x([0-9a-fA-F]+)|(\d+))', header)
+        found = re.search(rf"(?<![\w.]){key}_bits\W+?(-?)(?:0x([0-9a-fA-F]+)|(\d+))", header)
         assert found
         return int(found[1] + (found[2] or found[3]), 16 if found[2] else 10) & _ONES
 

@@ -153,7 +153,7 @@ class Demands:
         """An op whose regions leave the register as they found it."""
         loop = loop_of(op)
         if loop and (condition := runs(self._integers, loop)):
-            return _repeat(op, condition, self._body(loop.body, word))
+            return _repeat(op, condition, self._body(loop.body, word), word)
         bodies = []
         for block in op.blocks():
             bodies.append(self._body(block, word if branch_of(op) else PLAIN))
@@ -172,6 +172,12 @@ class Demands:
             self.obstacles[outer] = obstacle
 
 
+def first_need(summary: Summary, after: Override | None) -> Override | None:
+    """The word that every path needs first, from in front of the summarised code."""
+    words = {*summary.first, after} if summary.skippable else {*summary.first}
+    return words.pop() if len(words) == 1 else None
+
+
 def _need(op: Op, word: Override, home: Override) -> Need:
     observer, is_mode = (op, NEVER) if word == home else (None, ALWAYS)
     summary = Summary((word,), (word,), ((word, op),), False, observer, is_mode, is_mode)
@@ -187,13 +193,20 @@ def _seen_from(node: Need | Repeat | Choice | None, word: Override, home: Overri
     return [_need(node.op, word, home), InTrip(node.summary._replace(observer=None), word, node)]
 
 
-def _repeat(op: Op, condition: Condition, body: Body) -> Repeat:
+def _repeat(op: Op, condition: Condition, body: Body, home: Override) -> Repeat:
+    """The summary tells what the loop will need once it is placed, for the code around it."""
     inside = body.summary
     summary = inside._replace(
         skippable=inside.skippable or condition != ALWAYS,
         may=both(condition, inside.may),
         must=both(condition, inside.must) or NEVER,
     )
+    if first_need(inside, None) in (home, None) and inside.observer:
+        # Each trip starts from the observers' word, and so it is restored in front of the loop.
+        summary = summary._replace(first=(home,), last=(home,), skippable=False)
+    elif len(inside.first) == 1 and inside.first != inside.last:
+        # Each trip writes its own first mode, and so a write in front would be lost.
+        summary = summary._replace(first=(None,))
     return Repeat(summary, op, condition, body)
 
 

@@ -15,6 +15,8 @@ from ptosched.pto.module import Module
 SIZES = ("m", "n", "k")
 _OPERANDS = re.compile(r"\s*%(?:\s*,\s*%)*")
 _CLAUSE = re.compile(r"\s*([^\s(){:]+)\s*(?:\(\s*([^()]*?)\s*\))?")
+_DICTIONARY = re.compile(r"[\s<>]*\{")
+_SEGMENTS = re.compile(r"array<\s*i32\s*:((?:\s*[01]\s*,)*\s*[01]\s*)>")
 _LOCATION = re.compile(r"\bloc\s*\(")
 
 
@@ -59,6 +61,12 @@ def read_mad(module: Module, op: Op) -> Mad:
         if not re.fullmatch(r"index|i([1-9]|[1-5]\d|6[0-4])", operand.type):
             problem = f"{operand.value.name} must be a signless integer, not '{operand.type}'"
             raise _error_at(module, op, operand.value.name, problem)
+        if (
+            syntax.integer_bits(defined := module.type_of(operand.value))
+            and defined != operand.type
+        ):
+            problem = f"{operand.value.name} is an '{defined}', but is listed as '{operand.type}'"
+            raise _error_at(module, op, operand.value.name, problem)
 
     fields: dict[str, Operand | int] = dict(entry.get("fields", {}))
     modes = _bits(table["modes"]["always"], 0)
@@ -95,24 +103,30 @@ def _split(module: Module, op: Op) -> _Parts:
                 clauses.append(found[1] if found[2] is None else f"{found[1]}({found[2]})")
             at = found.end()
     extra = []
-    while opener := re.compile(r"[\s<>]*\{").match(shape, at):
+    while opener := _DICTIONARY.match(shape, at):
         inside = syntax.enclosed(shape, opener.end() - 1)
         at = opener.end() + len(inside) + 1
         for attribute in syntax.split_list(inside + ","):
             key, _, value = (part.strip().strip('"') for part in attribute.partition("="))
             if key == "operandSegmentSizes":
-                run_time = run_time or _present_at_run_time(value)
+                run_time = run_time or _present_at_run_time(module, op, value)
             elif clause := _clause_of_attribute(key, syntax.keyword_of(value)):
                 clauses.append(clause)
+            elif "<" in opener[0]:  # a property, which only the op itself can have
+                clauses.append(key)
             else:
                 extra.append(attribute)
     return _Parts(clauses, run_time, extra, shape[at:].lstrip("> \t\r\n"))
 
 
-def _present_at_run_time(segment_sizes: str) -> list[str]:
-    words = list(mad_table()["run_time"])
-    sizes = re.findall(r"\b\d+\b", segment_sizes)[-len(words) :]
-    return [word for word, size in zip(words, sizes, strict=False) if size != "0"]
+def _present_at_run_time(module: Module, op: Op, segment_sizes: str) -> list[str]:
+    words, found = list(mad_table()["run_time"]), _SEGMENTS.fullmatch(segment_sizes)
+    sizes = [int(size) for size in found[1].split(",")] if found else []
+    fixed = len(mad_table()["ops"][op.name]["spaces"]) + len(SIZES)
+    if len(sizes) != fixed + len(words) or not all(sizes[:fixed]):
+        problem = f"operandSegmentSizes must be {fixed} ones, and then {len(words)} zeros or ones"
+        raise _error_at(module, op, "operandSegmentSizes", problem)
+    return [word for word, size in zip(words, sizes[fixed:], strict=True) if size]
 
 
 def _clause_of_attribute(key: str, value: str) -> str | None:

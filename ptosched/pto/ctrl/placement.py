@@ -24,6 +24,7 @@ from ptosched.pto.ctrl.demands import (
     Obstacle,
     Repeat,
     Summary,
+    first_need,
 )
 from ptosched.pto.ctrl.registers import Override
 
@@ -68,7 +69,7 @@ class Placement(NamedTuple):
 def place(body: Body) -> Placement:
     """The accesses for a sealed block."""
     placement = Placement([], {})
-    _Walk(placement, body, PLAIN, PLAIN, None).run(PLAIN).meet(body.block, PLAIN)
+    _Walk(placement, body, PLAIN, PLAIN, None).run(PLAIN).end_with(PLAIN)
     return placement
 
 
@@ -119,13 +120,10 @@ class _Walk:
                 self.meet(node.op, node.word)
                 if node.read and not (self._saved and self._saved.valid == ALWAYS):
                     self._saved = self._given(node.read)
-            else:
-                if shared := _first_need(node.summary, upcoming):
-                    self.meet(node.op, shared)
-                if isinstance(node, Choice):
-                    self._choice(node, upcoming)
-                elif not self._hoist(node):
-                    self._repeat(node)
+            elif isinstance(node, Choice):
+                self._choice(node, upcoming)
+            elif not self._hoist(node, upcoming):
+                self._repeat(node, upcoming)
             self._home = home
         return self
 
@@ -138,22 +136,28 @@ class _Walk:
             self._write(site, word, Test())
         self.held = word
 
+    def end_with(self, word: Override) -> None:
+        self.meet(self._body.block, word)
+
     def _choice(self, choice: Choice, after: Override | None) -> None:
+        if shared := first_need(choice.summary, after):
+            self.meet(choice.op, shared)
         if len(choice.summary.examples) == 1 and self.held == choice.summary.examples[0][0]:
             return
         self._decide(choice.op)
-        is_one_armed = len(choice.arms) == 1
-        if is_one_armed and choice.summary.observer and (not after or self.held != after):
-            self.meet(choice.op, self._home)
+        skipping = []
+        if len(choice.arms) == 1:
+            # The path that skips the arm has no place for a write, so it sets the goal.
+            if choice.summary.observer and not (after and self.held == after):
+                self.meet(choice.op, self._home)
+            skipping = [self.held]
         saved = self._saved_for(choice.op, choice.summary)
-        arms = []
-        for arm in choice.arms:
-            arms.append(self._inner(arm, self.held, saved).run(after if saved else self._home))
-        skipping = [self.held] if is_one_armed else []
-        goal = self._goal([arm.held for arm in arms], skipping, after) if saved else self._home
-        for walk, arm in zip(arms, choice.arms, strict=True):
-            if goal:
-                walk.meet(arm.block, goal)
+        inner_after = self._home if not saved else after if skipping in ([], [after]) else None
+        walks = [self._inner(arm, self.held, saved).run(inner_after) for arm in choice.arms]
+        goal = self._goal([walk.held for walk in walks], skipping, after) if saved else self._home
+        if goal:
+            for walk in walks:
+                walk.end_with(goal)
         self.held = goal
 
     def _goal(
@@ -163,16 +167,15 @@ class _Walk:
         if isinstance(ends[0], Override) and all(end == ends[0] for end in ends + skipping):
             return ends[0]
         goal = after or self._home
-        # A path that skips the branch has no place for a write, so it must hold the word already.
         holders = (end.otherwise if isinstance(end, _Maybe) else end for end in skipping or ends)
         return goal if goal in holders else None
 
-    def _hoist(self, loop: Repeat) -> bool:
+    def _hoist(self, loop: Repeat, after: Override | None) -> bool:
         """Set the register in front of a loop that needs just one word."""
         (word, _), *others = loop.summary.examples
         if others:
             return False
-        if word in (self.held, self._home):
+        if word in (self.held, self._home, after):
             self.meet(loop.op, word)
         elif when := _testable(loop.summary, loop.op):
             if not self._holds(word, when):
@@ -194,32 +197,34 @@ class _Walk:
             when = wider
         return when
 
-    def _repeat(self, loop: Repeat) -> None:
+    def _repeat(self, loop: Repeat, after: Override | None) -> None:
         """Writes stay in the body; what remains to choose is the word that a trip starts with."""
         self._placement.obstacles[loop.op] = _obstacle(loop)
         inside = loop.body.summary
-        first = _first_need(inside, None)
+        first = first_need(inside, None)
         mode = None if first == self._home else first
-        if mode and inside.last == (mode,):
+        if mode and (inside.last == (mode,) or self.held == after == mode):
             if not self._holds(mode, loop.runs):
-                self._configure(loop.op, mode, loop.runs)
-            walk = self._inner(loop.body, mode, self._saved_for(loop.op, loop.summary))
-            walk.run(mode).meet(loop.body.block, mode)
+                self._configure(loop.op, mode, ALWAYS if after == mode else loop.runs)
+            self._hand_on(loop, mode)
             return
-
         self._decide(loop.op)
-        exact = _exactly_when(loop.summary, loop.op)
-        if exact:
+        if exact := _exactly_when(loop.summary, loop.op):
             self._save(loop.op, exact)
-        saved = self._saved_for(loop.op, loop.summary)
-        if not (mode or (not inside.observer and (exact or self.held != self._home))):
+        if mode or (not inside.observer and (exact or self.held != self._home)):
+            self._start_anew(loop, exact)
+        else:
             self.meet(loop.op, self._home)
-            self._inner(loop.body, self._home, saved).run(self._home).meet(
-                loop.body.block, self._home
-            )
-            return
+            self._hand_on(loop, self._home)
 
-        walk = self._inner(loop.body, None, saved).run(None)
+    def _hand_on(self, loop: Repeat, word: Override) -> None:
+        """Each trip starts with the word, and leaves it for the next."""
+        saved = self._saved_for(loop.op, loop.summary)
+        self._inner(loop.body, word, saved).run(word).end_with(word)
+
+    def _start_anew(self, loop: Repeat, exact: Condition | None) -> None:
+        """Each trip writes a mode before it needs anything, so it may start with any word."""
+        walk = self._inner(loop.body, None, self._saved_for(loop.op, loop.summary)).run(None)
         walk._decide(loop.body.block)
         end, before = walk.held, self.held
         assert not isinstance(end, _Maybe) and not isinstance(before, _Maybe)
@@ -310,15 +315,9 @@ def _looking_ahead(nodes: list[Node], after: Override | None) -> list[tuple[bool
                 is_certain and not isinstance(node, Change)
             )
             yield is_certain, after
-            after = _first_need(node.summary, after)
+            after = first_need(node.summary, after)
 
     return list(backwards(after))[::-1]
-
-
-def _first_need(summary: Summary, after: Override | None) -> Override | None:
-    """The word that every path needs first, from in front of the summarised code."""
-    words = {*summary.first, after} if summary.skippable else {*summary.first}
-    return words.pop() if len(words) == 1 else None
 
 
 def _testable(summary: Summary, op: Op) -> Condition | None:

@@ -22,8 +22,10 @@ def _unwrap_one(source: Source, guard: Op) -> list[Edit]:
     opened = label.end() if label else region.start + 1
     body = text[opened : region.end - 1]
     start, end = opened + len(body) - len(body.lstrip()), opened + len(body.rstrip())
-    # Whatever follows the guard on its line must not end up in a comment.
-    is_exposed = end > ops[-1].end and not editing.ends_line(source, guard.end)
+    # Whatever follows the guard on its line must not run into the body's last word or comment.
+    is_exposed = not editing.ends_line(source, guard.end) and (
+        end > ops[-1].end or not text[guard.end].isspace()
+    )
     outer, inner = source.indent(guard.start), source.indent(ops[0].start)
     edits = [
         Edit(guard.start, start, ()),

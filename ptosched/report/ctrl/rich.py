@@ -19,7 +19,7 @@ _STATUSES: dict[Status, tuple[str, str]] = {
 _CAUSES: dict[Cause, str] = {
     "mixed": "{op} needs other bits than an op before it",
     "observer": "{op} must see {register} restored",
-    "write": "{op} makes a lasting change to {register}",
+    "write": "{op} is not part of a round trip that can be moved",
     "clobber": "{op} may read and change {register}",
     "bounds": "the bounds of this inner loop are not known in front of the outer",
     "many-bounds": "the loops inside have too many different bounds to test",
