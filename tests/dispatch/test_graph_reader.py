@@ -86,10 +86,10 @@ def test_nesting_up_to_the_limit_is_read():
     assert read('{"tasks": [], "comment": ' + "[" * 199 + "]" * 199 + "}").tasks == []
 
 
-def test_too_many_containers_are_refused_before_they_are_built(monkeypatch):
+def test_too_many_values_are_refused_before_they_are_built(monkeypatch):
     monkeypatch.setattr(document.json, "loads", None)
-    with pytest.raises(InputError, match="limit of 2,000,000 lists and objects"):
-        read("[" + "[]," * document.MAX_CONTAINERS + "0]")
+    with pytest.raises(InputError, match="limit of 7,000,000 keys and values"):
+        read("[" + "0," * document.MAX_ITEMS + "0]")
 
 
 @pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])

@@ -76,6 +76,11 @@ class TestQueues:
         tasks = [task("P", "aiv0", 1), *(task(name, "aic", 10, "P") for name in "ABC")]
         assert replay(tasks, "no-pending").starts == {"P": [0], "A": [1], "C": [11], "B": [21]}
 
+    def test_a_flush_before_the_pending_stage_puts_the_stack_behind_the_queue(self):
+        tasks = [*(task(name, "aic", 10) for name in "PQR"), task("C", "aic", 10, "P")]
+        assert replay(tasks, "mix-strict").starts["C"] == [30]
+        assert replay(tasks, "shape-outer").starts["C"] == [20]
+
     def test_the_stack_overflows_at_64(self):
         tasks = [task("P", "aiv0", 1), *(task(f"c{n}", "aic", 10, "P") for n in range(70))]
         starts = replay(tasks, "no-pending").starts
@@ -294,14 +299,7 @@ class TestCosts:
 
 
 class TestCurrent:
-    def test_there_is_no_private_stack(self):
-        tasks = [task("P", "aic", 10), *(task(name, "aic", 10) for name in "QR")]
-        tasks.append(task("C", "aic", 10, "P"))
-        assert replay(tasks, "mix-strict").starts["C"] == [30]  # flushed before the pending stage
-        assert replay(tasks, "shape-outer").starts["C"] == [20]
-        assert replay(tasks, "current").starts["C"] == [30]
-
-    def test_released_consumers_queue_newest_first(self):
+    def test_without_a_private_stack_the_newest_consumer_goes_first(self):
         tasks = [task("P", "aiv0", 1), task("A", "aic", 5, "P"), task("B", "aic", 5, "P")]
         assert replay(tasks, "mix-strict").starts["A"] == [1]
         assert replay(tasks, "current").starts["A"] == [6]

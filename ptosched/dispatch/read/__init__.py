@@ -8,5 +8,6 @@ trace.py       the merged Perfetto trace
 capture.py     what either of those two says
 deps.py        deps.json
 join.py        a capture and its dependencies become tasks
+blocks.py      the rows of one task become its blocks
 overheads.py   what the dispatcher's work cost in a capture
 """

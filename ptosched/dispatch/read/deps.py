@@ -37,7 +37,7 @@ def read_deps(root: Node) -> Dependencies:
         else:
             continue  # it only keeps a tensor alive
         edges.append((task_id(producer), task_id(consumer)))
-        if tasks is not None and task_id(consumer) not in tasks:
+        if tasks is not None and edges[-1][1] not in tasks:
             raise consumer.error(f"unknown task {shown(task_id(consumer))}: 'tasks' lacks it")
     return Dependencies(root.source.name, edges, tasks)
 

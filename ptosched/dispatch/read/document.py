@@ -19,7 +19,7 @@ _LONGEST_QUOTE = 40
 _LONGEST_NAME = 1000
 _MOST_CHOICES_SEARCHED = 20_000
 _TOO_DEEP = f"lists and objects are nested deeper than the limit of {MAX_NESTING}"
-MAX_CONTAINERS = 2_000_000  # each takes up to a hundred times its text in memory
+MAX_ITEMS = 7_000_000  # keys and values; each can take a hundred times its text in memory
 
 
 class _Ambiguous(dict[str, Any]):
@@ -33,8 +33,8 @@ def parse(source: Source) -> "Node":
     whole_file = Location(source.name)
     if not source.text.strip():
         raise InputError(whole_file, "the file is empty")
-    if source.text.count("[") + source.text.count("{") > MAX_CONTAINERS:
-        raise InputError(whole_file, f"more than the limit of {MAX_CONTAINERS:,} lists and objects")
+    if sum(map(source.text.count, "[{,:")) > MAX_ITEMS:
+        raise InputError(whole_file, f"more than the limit of {MAX_ITEMS:,} keys and values")
     try:
         value = json.loads(source.text, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
