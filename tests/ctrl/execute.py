@@ -24,7 +24,7 @@ def read(text):
 
 
 class Run:
-    """`seen` has each op that matters, with CTRL and its integer operands. `arguments` is by name."""
+    """`seen` has each op that matters, with CTRL and its integer operands."""
 
     def __init__(self, module, ctrl, **arguments):
         self.module, self.ctrl = module, ctrl

@@ -5,10 +5,10 @@ import random
 import re
 
 import pytest
-
-import ptosched
 from ctrl.execute import Run, read
 from ctrl.nests import BOUNDS, Nest
+
+import ptosched
 from ptosched.check.ctrl import check_state
 from ptosched.check.ctrl_mad import check_expansion
 from ptosched.pto.ctrl import expand, lowering

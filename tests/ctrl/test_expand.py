@@ -4,11 +4,11 @@ import random
 import re
 import subprocess
 
+from ctrl.execute import ONES, Run, read
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ptosched
-from ctrl.execute import ONES, Run, read
 
 EXPAND = ptosched.Options(expand_mad=True, input_format="pto")
 BOTH = ptosched.Options(expand_mad=True, optimize_ctrl=True, input_format="pto")

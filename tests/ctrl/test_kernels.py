@@ -4,9 +4,9 @@ import json
 import tomllib
 
 import pytest
+from ctrl.execute import ONES, Run, read
 
 import ptosched
-from ctrl.execute import ONES, Run, read
 from ptosched.ir.limits import MAX_NESTING
 from ptosched.pto import optable
 from ptosched.pto.ctrl import registers

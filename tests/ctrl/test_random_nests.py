@@ -7,10 +7,10 @@ import subprocess
 from functools import cache
 
 import pytest
-
-import ptosched
 from ctrl.execute import Run, read
 from ctrl.nests import BOUNDS, Nest
+
+import ptosched
 
 OPTIMIZE = ptosched.Options(optimize_ctrl=True, validate_emission=True, input_format="pto")
 SEEDS = range(150)

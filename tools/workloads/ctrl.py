@@ -9,8 +9,8 @@ _MADS_PER_NEST = 4
 def mad_kernel(mads: int) -> str:
     """One function with `mads` semantic MADs, in GEMM nests of four.
 
-    A nest has a loop over tiles, a reduction with run-time bounds and a first-step branch. The nests
-    take turns among three modes, and every other one copies each tile out.
+    A nest has a loop over tiles, a reduction with run-time bounds and a first-step branch. The
+    nests take turns among three modes, and every other one copies each tile out.
     """
     lines = [
         'module attributes {pto.target_arch = "a5", pto.kernel_kind = #pto.kernel_kind<cube>} {',

@@ -109,8 +109,9 @@ class _Walk:
     def run(self, after: Override | None) -> "_Walk":
         """`after` is the word that every path needs next once it leaves the block, if any is."""
         ahead = _looking_ahead(self._body.nodes, after)
-        for self._position, node in enumerate(self._body.nodes):
-            self._mode_is_certain, upcoming = ahead[self._position]
+        for position, node in enumerate(self._body.nodes):
+            self._position = position
+            self._mode_is_certain, upcoming = ahead[position]
             home = self._home
             if isinstance(node, InTrip):
                 self._home, node = node.word, node.node

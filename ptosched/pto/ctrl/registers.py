@@ -72,5 +72,5 @@ def _register(name: str, entry: dict[str, Any]) -> Register:
 
     parsed = {key: frozenset(entry[key].split()) for key in ("guarded", "exempt")}
     documented = sum(1 << bit for bit in entry["documented_bits"])
-    fields = entry | parsed | {"documented_bits": documented}
+    fields: dict[str, Any] = entry | parsed | {"documented_bits": documented}
     return Register(name, op_with("query"), op_with("write"), **fields)
