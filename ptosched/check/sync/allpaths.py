@@ -1,0 +1,294 @@
+"""Follows every path through a function at once, whatever its conditions compute.
+
+For each pipe, and each flag that is set, the state holds the steps that may not have finished.
+Joins take the union, and loops run to a fixed point. The bytes of each step are those that runs
+have seen: an access that always touched the same ones is judged here, and any other only raises
+doubt about its buffer, which longer runs then look into.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from ptosched.check.sync.faults import Race
+from ptosched.check.sync.footprint import Footprint, shared_bytes
+from ptosched.check.sync.hazards import Rules, Touch
+from ptosched.check.sync.trace import Access, Issue, Trace
+from ptosched.ir.ops import Op, Value
+from ptosched.pto.sync.facts import ALL, PIPES
+from ptosched.pto.sync.kernel import Step
+from ptosched.pto.sync.outline import (
+    SECTIONS,
+    Action,
+    Body,
+    Exit,
+    Order,
+    Outline,
+    Repeat,
+    Statement,
+)
+from ptosched.pto.sync.signals import Barrier, Flag, Lock
+
+State = dict[Hashable, int]
+_MAX_PAIRS_PER_STEP = 64
+
+
+@dataclass
+class Sighting:
+    """`issue` keeps the accesses that were the same every time."""
+
+    issue: Issue
+    moving: dict[Hashable, bool] = field(default_factory=dict)
+    """The buffers of the other accesses, and whether each is written."""
+
+
+class Sightings:
+    """What the runs have seen of each step."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[Op, int], Sighting] = {}
+
+    def of(self, step: Step) -> Sighting | None:
+        return self._seen.get((step.op, step.index))
+
+    def add(self, trace: Trace) -> None:
+        for event in trace.events:
+            if not isinstance(event, Issue):
+                continue
+            if not (seen := self.of(event.step)):
+                seen = self._seen[event.step.op, event.step.index] = Sighting(event)
+            elif seen.issue.accesses == event.accesses:
+                continue
+            fixed = [a for a in seen.issue.accesses if a in event.accesses and _is_fixed(a)]
+            for access in (*seen.issue.accesses, *event.accesses):
+                if access not in fixed:
+                    memory = access.footprint.memory
+                    seen.moving[memory] = seen.moving.get(memory, False) or access.writes
+            if len(fixed) < len(seen.issue.accesses):
+                seen.issue = seen.issue._replace(accesses=tuple(fixed))
+
+
+def _is_fixed(access: Access) -> bool:
+    return not (access.footprint.terms or access.footprint.elastic)
+
+
+class Obstacle(NamedTuple):
+    """Why all paths cannot be followed at once."""
+
+    op: Op
+    reason: str
+    unbalanced: bool = False
+
+
+class Survey(NamedTuple):
+    suspects: list[Race]
+    doubted: list[Op]
+    """Steps that may share a buffer with an unordered one, where only addresses can tell."""
+    obstacle: Obstacle | None
+
+
+class _ObstacleError(Exception):
+    def __init__(self, obstacle: Obstacle) -> None:
+        self.obstacle = obstacle
+
+
+def survey(outline: Outline, sightings: Sightings, rules: Rules) -> Survey:
+    if outline.unstructured:
+        return Survey([], [], Obstacle(outline.unstructured[0], "it has blocks that jump"))
+    flow = _Flow(outline)
+    try:
+        end = flow.body(outline.top, dict.fromkeys(PIPES, 0))
+        if any(isinstance(key, tuple) for key in end):
+            return Survey([], [], Obstacle(outline.function, "a flag is left set", unbalanced=True))
+    except _ObstacleError as error:
+        return Survey([], [], error.obstacle)
+    rivals, suspects, doubted = _Rivals(outline, sightings, rules), [], []
+    for number, unfinished in sorted(flow.unfinished.items()):
+        step = outline.sites[number].step
+        if step.pipe in rules.in_order:
+            unfinished &= ~outline.on_pipe[step.pipe]
+        suspects += filter(None, [rivals.race(number, unfinished)])
+        doubted += [step.op] * rivals.is_doubted(number, unfinished)
+    return Survey(suspects, doubted, None)
+
+
+def _numbers(steps: int) -> Iterator[int]:
+    """Highest first."""
+    while steps:
+        yield (number := steps.bit_length() - 1)
+        steps ^= 1 << number
+
+
+class _Steps:
+    """Sets of steps that read, or write, something."""
+
+    def __init__(self) -> None:
+        self.readers = self.writers = 0
+
+    def add(self, number: int, writes: bool) -> None:
+        if writes:
+            self.writers |= 1 << number
+        else:
+            self.readers |= 1 << number
+
+    def against(self, writes: bool) -> int:
+        return self.writers | self.readers if writes else self.writers
+
+
+class _Rivals:
+    """For each step, the steps that it may conflict with."""
+
+    def __init__(self, outline: Outline, sightings: Sightings, rules: Rules) -> None:
+        self._rules = rules
+        self._seen = [sightings.of(site.step) for site in outline.sites]
+        self._exact: dict[Footprint, _Steps] = defaultdict(_Steps)
+        self._fixed_in: dict[Hashable, _Steps] = defaultdict(_Steps)
+        self._moving_in: dict[Hashable, _Steps] = defaultdict(_Steps)
+        for number, seen in enumerate(self._seen):
+            for access in seen.issue.accesses if seen else ():
+                self._exact[access.footprint].add(number, access.writes)
+                self._fixed_in[access.footprint.memory].add(number, access.writes)
+            for buffer, writes in seen.moving.items() if seen else ():
+                self._moving_in[buffer].add(number, writes)
+        self._near = self._neighbours()
+
+    def _neighbours(self) -> dict[Footprint, list[_Steps]]:
+        near = {touched: [steps] for touched, steps in self._exact.items()}
+        open_in: dict[Hashable, list[Footprint]] = {}
+        for touched in sorted(self._exact, key=lambda touched: touched.start):
+            others = [
+                other for other in open_in.get(touched.memory, ()) if other.end > touched.start
+            ]
+            for other in others:
+                if shared_bytes(touched, other):
+                    near[touched].append(self._exact[other])
+                    near[other].append(self._exact[touched])
+            open_in[touched.memory] = [*others, touched]
+        return near
+
+    def race(self, number: int, unfinished: int) -> Race | None:
+        """With the latest of the steps whose fixed bytes this one's meet."""
+        seen, rivals = self._seen[number], 0
+        for access in seen.issue.accesses if seen else ():
+            writes = access.writes or access.footprint.memory[0] == "l0c"
+            for steps in self._near[access.footprint]:
+                rivals |= steps.against(writes)
+        for other in islice(_numbers(rivals & unfinished), _MAX_PAIRS_PER_STEP):
+            earlier = self._seen[other]
+            if seen and earlier and (race := self._race(earlier.issue, seen.issue)):
+                return race
+        return None
+
+    def is_doubted(self, number: int, unfinished: int) -> bool:
+        seen, rivals = self._seen[number], 0
+        for access in seen.issue.accesses if seen else ():
+            rivals |= self._moving_in[access.footprint.memory].against(access.writes)
+        for buffer, writes in seen.moving.items() if seen else ():
+            rivals |= self._moving_in[buffer].against(writes) | self._fixed_in[buffer].against(
+                writes
+            )
+        return bool(rivals & unfinished)
+
+    def _race(self, first: Issue, second: Issue) -> Race | None:
+        for a in first.accesses:
+            for b in second.accesses:
+                earlier, later = Touch(first, a), Touch(second, b)
+                same = a.footprint.memory == b.footprint.memory
+                shared = shared_bytes(a.footprint, b.footprint) if same else None
+                if shared and self._rules.conflict(earlier, later):
+                    return Race(False, earlier, later, shared, None)
+        return None
+
+
+class _Flow:
+    """The keys of a state are pipes, buffer ids, and (route, id) for each flag that is set."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.unfinished: dict[int, int] = {}
+        """For each step, those that may still be running when it starts."""
+        self._outline = outline
+        self._heads: dict[Repeat, State] = {}
+        self._exits: dict[Body, State] = {}
+
+    def body(self, body: Body, state: State) -> State:
+        state = dict(state)
+        for statement in body.statements:
+            if isinstance(statement, Action):
+                self._action(statement, state)
+            elif isinstance(statement, Order):
+                self._order(statement, state)
+            elif isinstance(statement, Exit):
+                self._exits[body] = dict(state)
+            elif isinstance(statement, Repeat):
+                state = self._loop(statement, state)
+            else:
+                arms = statement.inner[:1] if statement.op.name in SECTIONS else statement.inner
+                state = _joined(statement, [self.body(arm, state) for arm in arms])
+        return state
+
+    def _loop(self, loop: Repeat, entry: State) -> State:
+        (body,) = loop.inner
+        head = _joined(loop, [entry, self._heads.get(loop, entry)])
+        while True:
+            end = self.body(body, head)
+            again = _joined(loop, [head, end]) if loop.repeats else head
+            if again == head:
+                break
+            head = again
+        self._heads[loop] = head
+        return self._exits.get(body) or (end if loop.runs else _joined(loop, [entry, end]))
+
+    def _action(self, action: Action, state: State) -> None:
+        callee = self._outline.kernel.callee(action.op)
+        if callee and any(
+            isinstance(self._outline.kernel.signal(op), Flag) for op in callee.walk()
+        ):
+            raise _ObstacleError(Obstacle(action.op, "a function that it calls has flags"))
+        for number in range(action.first, action.end):
+            pipe = self._outline.sites[number].step.pipe
+            self.unfinished[number] = self.unfinished.get(number, 0) | state.get(pipe, 0)
+        issued = (1 << action.end) - (1 << action.first)
+        for key in state:
+            state[key] |= issued
+
+    def _order(self, order: Order, state: State) -> None:
+        signal, on_pipe = order.signal, self._outline.on_pipe
+
+        def unfinished(pipe: str) -> int:
+            return state.get(pipe, state["S"]) & ~on_pipe.get(pipe, 0)
+
+        if isinstance(signal, Barrier):
+            if signal.pipe != "S":
+                _learn(state, signal.pipe, 0 if signal.pipe == ALL else unfinished(signal.pipe))
+        elif signal is None or isinstance(signal.id, Value):
+            raise _ObstacleError(Obstacle(order.op, "ids are computed at run time"))
+        elif isinstance(signal, Lock):
+            if not signal.gets:
+                state[signal.id] = state.get(signal.id, -1) & unfinished(signal.pipe)
+            elif not signal.lazy:
+                _learn(state, signal.pipe, state.get(signal.id, -1))
+        elif signal.sets == ((key := (signal.route, signal.id)) in state):
+            problem = "a flag is set twice" if signal.sets else "a flag is not set"
+            raise _ObstacleError(Obstacle(order.op, problem, unbalanced=True))
+        elif signal.sets:
+            state[key] = unfinished(signal.route[0])
+        else:
+            _learn(state, signal.route[1], state.pop(key))
+
+
+def _learn(state: State, pipe: str, unfinished: int) -> None:
+    for learner in PIPES if pipe in ("S", ALL) else [pipe]:
+        if learner in state:
+            state[learner] &= unfinished
+
+
+def _joined(statement: Statement, states: list[State]) -> State:
+    joined = states[0]
+    for state in states[1:]:
+        if any(isinstance(key, tuple) for key in joined.keys() ^ state.keys()):
+            reason = "its paths leave different flags set"
+            raise _ObstacleError(Obstacle(statement.op, reason, unbalanced=True))
+        joined = {key: steps | state[key] for key, steps in joined.items() if key in state}
+    return joined

@@ -1,0 +1,118 @@
+"""Which two accesses must be ordered."""
+
+import math
+from functools import cache
+from typing import Literal, NamedTuple
+
+from ptosched.check.sync.footprint import ENDLESS, Footprint, shared_bytes
+from ptosched.check.sync.numbers import Atoms
+from ptosched.check.sync.program import Program
+from ptosched.check.sync.trace import Access, Issue
+from ptosched.ir.affine import Affine
+from ptosched.ir.ops import Op
+from ptosched.pto.sync import facts
+from ptosched.pto.sync.outline import SECTIONS
+
+Kind = Literal["RAW", "WAR", "WAW", "RAR"]
+
+# On A2 and A3, a V op that reads just what the one before it wrote cannot catch up with it once
+# that is 16 repeats of 256 bytes.
+_HANDOVER_BYTES = 16 * 256
+_BETWEEN_CORES = (
+    "pto.sync.",
+    "pto.syncall",
+    "pto.tpush",
+    "pto.tpop",
+    "pto.wait_cross",
+    "pto.wait_intra",
+)
+
+
+class Touch(NamedTuple):
+    issue: Issue
+    access: Access
+
+
+class Meeting(NamedTuple):
+    """Bytes that two accesses share. If it is not sure, `bytes` may be None."""
+
+    sure: bool
+    bytes: tuple[int, int] | None
+
+
+def kind_of(earlier: Access, later: Access) -> Kind:
+    if earlier.writes:
+        return "RAW" if later.reads else "WAW"
+    return "WAR" if later.writes else "RAR"
+
+
+class Rules:
+    def __init__(self, program: Program) -> None:
+        self.target = program.kernel.target(program.function)
+        self.in_order = facts.in_order(self.target)
+        self.core_of = cache(_core_of)
+        self._cores_synchronise = any(op.name.startswith(_BETWEEN_CORES) for op in program.ops)
+
+    def conflict(self, earlier: Touch, later: Touch) -> bool:
+        """Whether the two need ordering if they share bytes."""
+        (first, a), (second, b) = earlier, later
+        in_accumulator = a.footprint.memory[0] == "l0c"
+        same_pipe = first.step.pipe == second.step.pipe
+        if not (a.writes or b.writes or (in_accumulator and not same_pipe)):
+            return False
+        if in_accumulator and first.work.unit_flag and second.work.unit_flag:
+            return False
+        if self._cores_synchronise and self.on_two_cores(first.step.op, second.step.op):
+            return False
+        return not (same_pipe and self._pipe_orders(earlier, later))
+
+    def on_two_cores(self, first: Op, second: Op) -> bool:
+        return len({self.core_of(first), self.core_of(second)} - {""}) == 2
+
+    def _pipe_orders(self, earlier: Touch, later: Touch) -> bool:
+        (first, a), (second, b) = earlier, later
+        waivers = {first.work.waiver, second.work.waiver}
+        if first.step.pipe in self.in_order or waivers == {"load"} or "scales" in waivers:
+            return True
+        if any(_runs_on(one.footprint, other.footprint) for one, other in ((a, b), (b, a))):
+            return True
+        handed_over = a.writes and b.reads and a.footprint == b.footprint
+        return first.step.pipe == "V" and handed_over and a.footprint.length >= _HANDOVER_BYTES
+
+
+def _runs_on(low: Footprint, high: Footprint) -> bool:
+    """Whether `low` reaches `high` only because nothing says where it ends."""
+    return low.certain == "first" and low.end >= ENDLESS and low.start < high.start
+
+
+def meeting(earlier: Access, later: Access, atoms: Atoms) -> Meeting | None:
+    a, b = earlier.footprint, later.footprint
+    if a.allocation and b.allocation and not _overlap(a.allocation, b.allocation):
+        return None
+    apart = Affine(0, a.terms).minus(Affine(0, b.terms)) if a.terms or b.terms else Affine()
+    if shared := shared_bytes(a, b):
+        sure_a, sure_b = a.surely(), b.surely()
+        known = sure_a and sure_b and shared_bytes(sure_a, sure_b)
+        doubtful = earlier.doubtful or later.doubtful or atoms.is_guessed(apart.terms)
+        return Meeting(bool(known) and not doubtful, known or shared)
+    return Meeting(False, None) if apart.terms and _could_meet(a, b, apart, atoms) else None
+
+
+def _could_meet(a: Footprint, b: Footprint, apart: Affine, atoms: Atoms) -> bool:
+    """With other inputs, which move `a` against `b` by `apart`."""
+    now, reach = apart.bounds().low, atoms.range_of(apart.terms)
+    if a.start + reach.low - now >= b.end or a.end + reach.high - now <= b.start:
+        return a.elastic or b.elastic
+    # Windows in different columns never meet, whatever their rows.
+    strides = [stride for _, stride in (*a.rows, *b.rows)]
+    pitch = math.gcd(*(factor for _, factor in apart.terms), *strides)
+    ahead = (a.start - b.start) % pitch
+    return ahead < b.length or ahead + a.length > pitch
+
+
+def _overlap(a: tuple[int, int], b: tuple[int, int]) -> bool:
+    return a[0] < b[1] and b[0] < a[1]
+
+
+def _core_of(op: Op) -> str:
+    return next((outer.name for outer in op.ancestors() if outer.name in SECTIONS), "")

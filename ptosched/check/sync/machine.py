@@ -1,0 +1,189 @@
+"""Runs a function on one choice of its inputs."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ptosched.check.sync import steady
+from ptosched.check.sync.numbers import Atoms, Chooser, Hints, concrete
+from ptosched.check.sync.program import Program
+from ptosched.check.sync.steady import Datum, Start
+from ptosched.check.sync.trace import Decision, Issue, Signalled, Skip, Trace, Trip, TripStart
+from ptosched.check.sync.values import Values
+from ptosched.ir.affine import Affine
+from ptosched.ir.ops import Block, Op, Value
+from ptosched.pto.control import Loop, loop_of
+from ptosched.pto.sync import facts, flow
+from ptosched.pto.sync.signals import Barrier, Signal
+
+_CASE = re.compile(r"\bcase\s+(-?\d{1,18})")
+_TRIPS_WORTH_TRYING = (0, 1, 2, 3, 4, 7)
+_MAX_UNCOUNTED_TRIPS = 256
+_MAX_CALLS_DEEP = 8
+_MAX_OPS = 300_000
+
+
+class _AbandonedError(Exception):
+    """The run is too long, or its inputs are not ones that the function can take."""
+
+
+class Patience(NamedTuple):
+    """A steady loop is shortened once the run is this many ops long, or the loop so many trips."""
+
+    ops: int = 0
+    trips: float = math.inf
+
+
+def run(program: Program, choose: Chooser, hints: Hints, patience: Patience) -> Trace:
+    machine = _Machine(program, Atoms(choose, hints), patience)
+    try:
+        machine.region(program.function.blocks()[0], ())
+        machine.trace.finished = True
+    except _AbandonedError:
+        pass
+    return machine.trace
+
+
+class _Machine:
+    def __init__(self, program: Program, atoms: Atoms, patience: Patience) -> None:
+        self.trace = Trace(atoms)
+        self._program = program
+        self._kernel = program.kernel
+        self._values = Values(program, atoms)
+        self._patience = patience
+        self._limit = _MAX_OPS + len(program.ops)
+        self._trip: Trip | None = None
+        self._calls = [program.function]
+
+    def region(self, block: Block, arguments: Sequence[Datum]) -> list[Datum]:
+        """Run from a region's first block to the one that ends it."""
+        for _ in range(_MAX_UNCOUNTED_TRIPS):
+            self._bind(block.arguments, arguments)
+            ops = self._program.to_run(block)
+            self.trace.ops_run += len(ops) + 1
+            if self.trace.ops_run > self._limit:
+                break
+            for op in ops:
+                self._op(op)
+            if not (ops and ops[-1].name.startswith("cf.")):
+                return [self._values.datum(value) for value in flow.handed_on(block)]
+            block, arguments = self._jump(ops[-1])
+        raise _AbandonedError
+
+    def _bind(self, values: Sequence[Value], data: Sequence[Datum]) -> None:
+        self._values.data.update(zip(values, data, strict=False))
+
+    def _data(self, values: Sequence[Value]) -> list[Datum]:
+        return [self._values.datum(value) for value in values]
+
+    def _decide(self, op: Op, outcome: int) -> None:
+        self.trace.decisions.append(Decision(len(self.trace.events), op, outcome))
+
+    def _op(self, op: Op) -> None:
+        if op.regions:
+            self._bind(op.results, self._compound(op))
+        elif signal := self._kernel.signal(op):
+            self._signal(op, signal)
+        elif (callee := self._kernel.callee(op)) and self._may_enter(callee):
+            self._calls.append(callee)
+            self._bind(op.results, self.region(callee.blocks()[0], self._data(op.operands)))
+            self._calls.pop()
+        else:
+            self._values.compute(op)
+            work = self._kernel.work(op)
+            for step in work.steps:
+                accesses = self._values.accesses(step, work)
+                self.trace.events.append(Issue(step, work, accesses, self._trip))
+
+    def _may_enter(self, callee: Op) -> bool:
+        return callee not in self._calls and len(self._calls) <= _MAX_CALLS_DEEP
+
+    def _signal(self, op: Op, signal: Signal) -> None:
+        number, guessed = 0, False
+        if not isinstance(signal, Barrier):
+            if isinstance(signal.id, int):
+                number = signal.id
+            else:
+                form = self._values.number(signal.id)
+                guessed = self.trace.atoms.is_callers(form) or self.trace.atoms.is_guessed(
+                    form.terms
+                )
+                number = concrete(form) % facts.event_ids()[-1] if guessed else concrete(form)
+                self._values.marks.append(((op, number), 0))
+        self.trace.events.append(Signalled(op, signal, number, guessed, self._trip))
+
+    def _compound(self, op: Op) -> list[Datum]:
+        blocks = [region.blocks[0] for region in op.regions if region.blocks]
+        if loop := loop_of(op):
+            return self._counted(loop)
+        if op.name == "scf.while" and len(blocks) == 2 and blocks[0].ops:
+            return self._conditional(op, *blocks)
+        if op.name in ("scf.if", "scf.index_switch") and op.operands:
+            arm = self._arm(op, len(blocks))
+            self._values.marks.append(((op, arm), 0))
+            self._decide(op, arm)
+            return self.region(blocks[arm], ()) if arm < len(blocks) else []
+        captures = self._kernel.module.facts(op).vector_scope
+        results = [self.region(b, self._data(op.operands) if captures else ()) for b in blocks]
+        return results[-1] if results else []
+
+    def _arm(self, op: Op, count: int) -> int:
+        if op.name != "scf.index_switch":
+            return int(not self._values.is_true(op, op.operands[0]))
+        cases = [int(case) for case in _CASE.findall(self._kernel.module.header(op))]
+        form = self._values.number(op.operands[0])
+        self._values.aim(op, form, cases)
+        return cases.index(concrete(form)) if concrete(form) in cases else count - 1
+
+    def _jump(self, op: Op) -> tuple[Block, list[Datum]]:
+        targets = flow.successors(self._kernel.module, op)
+        arm = self._arm(op, 2) if op.name == "cf.cond_br" and op.operands else 0
+        if arm >= len(targets):
+            raise _AbandonedError
+        if op.name == "cf.cond_br":
+            self._decide(op, arm)
+        return targets[arm][0], self._data(targets[arm][1])
+
+    def _counted(self, loop: Loop) -> list[Datum]:
+        values, outer = self._values, self._trip
+        lower, upper, step = map(values.number, (loop.lower, loop.upper, loop.step))
+        length, stride = upper.minus(lower), concrete(step)
+        if stride <= 0:
+            raise _AbandonedError
+        values.aim(loop.op, length, [trips * stride for trips in _TRIPS_WORTH_TRYING])
+        trips = max(0, -(-concrete(length) // stride))
+        values.marks.append((loop.op, trips))
+        self._decide(loop.op, trips)
+        carried, number = self._data(loop.initial), 0
+        starts: list[Start] = []
+        while number < trips:
+            starts.append(Start(len(values.marks), carried))
+            hurried = self.trace.ops_run > self._patience.ops or len(starts) > self._patience.trips
+            if hurried and (leap := steady.leap(starts, values.marks, trips - number)):
+                self.trace.events.append(Skip(loop.op, leap.period, leap.times))
+                self.trace.shortened = True
+                number, carried = number + leap.period * leap.times, leap.carried
+                starts = [Start(len(values.marks), carried)]
+            self._trip = Trip(loop.op, number, outer)
+            self.trace.events.append(TripStart(loop.op))
+            counter: Affine = lower.plus(step.times(number))
+            carried = self.region(loop.body, [counter, *carried])
+            number += 1
+        self._trip = outer
+        return carried
+
+    def _conditional(self, op: Op, test: Block, body: Block) -> list[Datum]:
+        carried, outer = self._data(op.operands), self._trip
+        decision = len(self.trace.decisions)
+        self._decide(op, 0)
+        for number in range(_MAX_UNCOUNTED_TRIPS):
+            self._trip = Trip(op, number, outer)
+            carried = self.region(test, carried)
+            condition = test.ops[-1].operands[:1]
+            self.trace.decisions[decision] = self.trace.decisions[decision]._replace(outcome=number)
+            if not (condition and self._values.is_true(op, condition[0])):
+                self._trip = outer
+                return carried
+            carried = self.region(body, carried)
+        raise _AbandonedError

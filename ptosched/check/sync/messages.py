@@ -1,0 +1,205 @@
+"""The checker's findings as diagnostics."""
+
+from collections.abc import Iterator
+
+from ptosched.check.sync.faults import Fault, FlagFault, Path, Race
+from ptosched.check.sync.footprint import ENDLESS
+from ptosched.check.sync.hazards import Rules, Touch, kind_of
+from ptosched.check.sync.program import Program
+from ptosched.check.sync.trace import Decision, Trip
+from ptosched.ir.diagnostics import Diagnostic, note
+from ptosched.ir.ops import Op, Value
+from ptosched.pto.sync import facts
+from ptosched.pto.sync.facts import Route
+from ptosched.pto.sync.signals import Flag, Lock, barrier_text, flag_text
+
+_SHOWN = 6
+_TILE_WORDS = {"ub": "vec", "l1": "mat", "l0a": "left", "l0b": "right", "l0c": "acc"}
+_FLAG_PROBLEMS = {
+    "never-set": "{pipe} waits for ever here: nothing has set {flag}",
+    "set-twice": "{flag} is set again before it has been waited for",
+    "left-set": "{flag} is still set when the function returns",
+    "bad-id": "{flag} is out of range: ids go from 0 to {last}",
+    "reserved-id": "{flag} is reserved for the library",
+    "other-core": "{pipe} waits for ever here: {flag} is set on another core",
+    "library": "{flag} is still set when a library op uses it",
+    "no-locks": "buffer ids exist only on a5, and this function is for a2 or a3",
+    "held": "{flag} is taken again before it has been released",
+    "not-held": "{flag} is released without having been taken",
+    "left-held": "{flag} is still held when the function returns",
+}
+_OTHER_OP = {
+    "never-set": "its last set was used up here",
+    "set-twice": "it was set here",
+    "other-core": "it is set here; a flag joins the pipes of one core",
+    "library": "this op uses it inside",
+    "held": "it was taken here",
+}
+_MENDS = {
+    "never-set": "put {set} before it on this path",
+    "set-twice": "put {wait} between the two, or use another id",
+    "left-set": "put {wait} after it on this path",
+    "other-core": "order the cores with a FIFO, or with pto.sync.set and pto.sync.wait",
+    "library": "use another id",
+}
+
+
+def memory_name(memory: tuple[str, Value | None]) -> str:
+    """`vec` for the whole of a local memory, and a value's name for a buffer of its own."""
+    space, buffer = memory
+    return buffer.name if buffer else _TILE_WORDS.get(space, space)
+
+
+class Messages:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._module = program.kernel.module
+        self._rules = Rules(program)
+
+    def diagnostic(self, fault: Fault) -> Diagnostic:
+        if isinstance(fault, Race):
+            op, (message, notes) = fault.later.issue.step.op, self._race(fault)
+        else:
+            op, (message, notes) = fault.event.op, self._flag(fault)
+        return Diagnostic(
+            "error" if fault.sure else "warning", self._module.locate(op), message, notes
+        )
+
+    def _race(self, race: Race) -> tuple[str, tuple[Diagnostic, ...]]:
+        first, second = race.earlier.issue, race.later.issue
+        kind = kind_of(race.earlier.access, race.later.access)
+        doing = "reads" if kind in ("RAW", "RAR") else "writes"
+        done = "reading" if kind in ("WAR", "RAR") else "writing"
+        message = (
+            f"{'' if race.sure else 'possible '}{kind} race: {self._named(race.later)} {doing} "
+            f"{_bytes(race)} while {self._named(race.earlier)} at line "
+            f"{self._module.line(first.step.op)} may still be {done} them"
+        )
+        place = self._module.locate(second.step.op)._replace(line_text="")
+        trips = self._trips(first.trip) if race.path else ""
+        earlier = note(
+            self._module.locate(first.step.op), f"the earlier op{trips and ', in ' + trips}"
+        )
+        if race.path:
+            path = self._path(race.path, second.trip)
+        else:
+            path = "the two are unordered on a path that no input that was tried takes"
+        notes = [path, _doubt(race), f"to mend it, {self._race_mend(race)}"]
+        return message, (earlier, *(note(place, text) for text in notes if text))
+
+    def _named(self, touch: Touch) -> str:
+        return f"'{touch.issue.step.op.name}' on {touch.issue.step.pipe}"
+
+    def _race_mend(self, race: Race) -> str:
+        first, second = race.earlier.issue, race.later.issue
+        route = first.step.pipe, second.step.pipe
+        setter, waiter = self._outside_scopes(first.step.op), self._outside_scopes(second.step.op)
+        before = f"before line {self._module.line(waiter)}"
+        if self._rules.on_two_cores(setter, waiter):
+            return _MENDS["other-core"]
+        if route[0] == route[1]:
+            return f"put {barrier_text(route[0])} {before}"
+        number = self._free_id(route)
+        setting, waiting = flag_text(True, route, number), flag_text(False, route, number)
+        if (
+            setter.block is waiter.block
+            and setter.start < waiter.start
+            and first.trip == second.trip
+        ):
+            last = self._module.source.line(setter.end - 1)
+            return f"put {setting} after line {last} and {waiting} {before}"
+        return f"put {setting} and then {waiting} {before}"
+
+    def _outside_scopes(self, op: Op) -> Op:
+        scopes = [outer for outer in op.ancestors() if self._module.facts(outer).vector_scope]
+        return scopes[-1] if scopes else op
+
+    def _free_id(self, route: Route) -> int:
+        kernel = self._program.kernel
+        signals = (kernel.signal(op) for op in self._program.ops)
+        taken = {s.id for s in signals if isinstance(s, Flag) and s.route == route}
+        taken |= {n for op in self._program.ops for r, n in kernel.work(op).own_flags if r == route}
+        free = (n for n in facts.event_ids() if n not in taken | facts.reserved_ids(route))
+        return next(free, 0)
+
+    def _flag(self, fault: FlagFault) -> tuple[str, tuple[Diagnostic, ...]]:
+        event, signal = fault.event, fault.event.signal
+        words = {"flag": f"buffer id {event.id}", "last": str(facts.buffer_ids()[-1])}
+        if isinstance(signal, Flag):
+            words = {
+                "flag": f"event {event.id} of {signal.route[0]}->{signal.route[1]}",
+                "pipe": signal.route[1],
+                "last": str(facts.event_ids()[-1]),
+                "set": flag_text(True, signal.route, event.id),
+                "wait": flag_text(False, signal.route, event.id),
+            }
+        place = self._module.locate(event.op)._replace(line_text="")
+        notes = []
+        if fault.other:
+            notes.append(note(self._module.locate(fault.other), _OTHER_OP[fault.problem]))
+        if fault.problem != "no-locks" and (path := self._path(fault.path, event.trip)):
+            notes.append(note(place, path))
+        if event.guessed:
+            notes.append(note(place, "the id is not known before the run, so this is a guess"))
+        if fault.problem in _MENDS and not isinstance(signal, Lock):
+            notes.append(note(place, f"to mend it, {_MENDS[fault.problem].format(**words)}"))
+        return _FLAG_PROBLEMS[fault.problem].format(**words), tuple(notes)
+
+    def _path(self, path: Path, trip: Trip | None) -> str:
+        inputs = [f"{value.name} = {number}" for value, number in path.inputs.items()]
+        latest = {decision.op: decision for decision in path.decisions}
+        decisions = [self._decision(decision) for decision in latest.values()]
+        parts = [
+            "with " + ", ".join(_some(inputs)) if inputs else "",
+            ", ".join(_some(decisions[::-1])[::-1]),
+            "this is in " + self._trips(trip) if trip else "",
+        ]
+        return "path: " + "; ".join(filter(None, parts)) if any(parts) else ""
+
+    def _decision(self, decision: Decision) -> str:
+        line, outcome = self._module.line(decision.op), decision.outcome
+        if decision.op.name in ("scf.for", "scf.while"):
+            return f"the loop at line {line} makes {outcome} trip{'s' * (outcome != 1)}"
+        if decision.op.name == "scf.index_switch":
+            return f"the switch at line {line} takes arm {outcome + 1}"
+        return f"the condition at line {line} is {'false' if outcome else 'true'}"
+
+    def _trips(self, trip: Trip | None) -> str:
+        named = (
+            f"trip {t.number + 1} of the loop at line {self._module.line(t.loop)}"
+            for t in _outwards(trip)
+        )
+        return ", ".join(_some(list(named)))
+
+
+def _outwards(trip: Trip | None) -> Iterator[Trip]:
+    while trip:
+        yield trip
+        trip = trip.outer
+
+
+def _some(items: list[str]) -> list[str]:
+    return items if len(items) <= _SHOWN else [*items[:_SHOWN], "..."]
+
+
+def _bytes(race: Race) -> str:
+    memory = memory_name(race.later.access.footprint.memory)
+    if race.bytes is None or max(map(abs, race.bytes)) >= ENDLESS or _is_floating(race):
+        return f"bytes of {memory}"
+    return f"bytes [{race.bytes[0]}, {race.bytes[1]}) of {memory}"
+
+
+def _is_floating(race: Race) -> bool:
+    """Whether the address is one that the run has made up."""
+    return not race.sure and bool(race.later.access.footprint.terms)
+
+
+def _doubt(race: Race) -> str:
+    accesses = race.earlier.access, race.later.access
+    if race.sure:
+        return ""
+    if any(access.doubtful for access in accesses):
+        return "one of the two may not touch this operand at all"
+    if any(access.footprint.certain != "all" for access in accesses):
+        return "how many bytes one of the two touches is not known, so they may not meet"
+    return "whether the two meet depends on addresses given at run time" if race.path else ""

@@ -1,0 +1,124 @@
+"""What of a module has to be run: ops on pipes, flags, and whatever steers or addresses them."""
+
+from collections.abc import Iterable, Iterator
+
+from ptosched.ir.ops import Block, Op, Value
+from ptosched.pto import arithmetic
+from ptosched.pto.integers import Integers
+from ptosched.pto.sync import flow
+from ptosched.pto.sync.kernel import Kernel, Use
+from ptosched.pto.sync.signals import Barrier
+
+ARRAY_GETS = ("pto.eventid_array_get", "pto.local_array_get")
+ARRAY_SETS = ("pto.eventid_array_set", "pto.local_array_set")
+LOOP_REGISTERS = ("pto.set_loop_size_", "pto.set_loop1_stride_", "pto.set_loop2_stride_")
+
+
+def values_of(use: Use) -> Iterator[Value]:
+    if use.operand:
+        yield use.operand
+    if extent := use.extent:
+        yield from filter(None, [extent.offset, *extent.factors])
+        yield from (value for row in extent.rows for value in row)
+
+
+class Program:
+    """One function, and those that it calls."""
+
+    def __init__(self, kernel: Kernel, function: Op) -> None:
+        self.kernel = kernel
+        self.function = function
+        self.integers = Integers(kernel.module)
+        self.ops = self._reachable(function)
+        self._kept: set[Op] = set()
+        self._blocks: dict[Block, list[Op]] = {}
+        self._bits: dict[Value, int] = {}
+
+        steers: list[Value] = []
+        addresses: list[Value] = []
+        for op in self.ops:
+            signal, work = kernel.signal(op), kernel.work(op)
+            if signal and not isinstance(signal, Barrier) and isinstance(signal.id, Value):
+                steers.append(signal.id)
+            uses = [use for step in work.steps for use in step.uses]
+            for use in uses:
+                # What picks a local buffer also sets the period of its loop.
+                (addresses if use.space == "gm" else steers).extend(values_of(use))
+            if signal or work.steps or self._has_effect(op):
+                steers += self._keep(op)
+        self.steering = self._slice(steers, set())
+        """The values that decide which ops run, with which flags and on which local bytes."""
+        self.needed = self._slice(addresses, set(self.steering))
+        self.controls = [op for op in self.ops if op in self._kept and _conditions(op)]
+
+    def to_run(self, block: Block) -> list[Op]:
+        if block not in self._blocks:
+            self._blocks[block] = [op for op in block.ops if op in self._kept]
+        return self._blocks[block]
+
+    def bits(self, value: Value) -> int:
+        if value not in self._bits:
+            self._bits[value] = self.integers.bits(value) or 64
+        return self._bits[value]
+
+    def _reachable(self, function: Op) -> list[Op]:
+        ops: list[Op] = []
+        functions = [function]
+        for current in functions:
+            for op in current.walk():
+                ops.append(op)
+                if (callee := self.kernel.callee(op)) and callee not in functions:
+                    functions.append(callee)
+        return ops
+
+    def _has_effect(self, op: Op) -> bool:
+        return (
+            op.name.startswith((*LOOP_REGISTERS, "cf."))
+            or op.name in (*ARRAY_SETS, "pto.tassign")
+            or self.kernel.callee(op) is not None
+        )
+
+    def _keep(self, op: Op) -> list[Value]:
+        """Have the op run, and give the values that this newly calls for."""
+        wanted: list[Value] = []
+        if op not in self._kept and self._has_effect(op):
+            wanted += op.operands
+        for outer in (op, *op.ancestors()):
+            if outer in self._kept:
+                break
+            self._kept.add(outer)
+            wanted += _conditions(outer)
+        return wanted
+
+    def _slice(self, seeds: Iterable[Value], found: set[Value]) -> set[Value]:
+        pending = list(seeds)
+        while pending:
+            value = pending.pop()
+            if value not in found:
+                found.add(value)
+                pending += self._sources(value)
+        return found
+
+    def _sources(self, value: Value) -> list[Value]:
+        op = value.op
+        holder = op or value.block.parent
+        wanted = self._keep(holder) if holder else []
+        if op and (callee := self.kernel.callee(op)):
+            returned = (flow.handed_on(block) for block in callee.blocks())
+            return wanted + [v for values in returned for v in values[value.index :][:1]]
+        if op and (not op.regions or arithmetic.operation(op.name) == "select"):
+            return wanted + [v for v in op.operands if self._is_data(v) or op.name in ARRAY_GETS]
+        return wanted + (flow.merged(self.kernel.module, value) or [])
+
+    def _is_data(self, value: Value) -> bool:
+        return bool(self.kernel.handle(value) or self.integers.bits(value))
+
+
+def _conditions(op: Op) -> list[Value]:
+    """The values that decide which of an op's blocks run, and how often."""
+    if op.name == "scf.for":
+        return op.operands[:3]
+    if op.name == "scf.while":
+        ends = [block.ops[-1] for block in op.blocks()[:1] if block.ops]
+        return [value for end in ends for value in end.operands[:1]]
+    return op.operands[:1] if op.name in ("scf.if", "scf.index_switch", "cf.cond_br") else []

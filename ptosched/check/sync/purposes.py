@@ -1,0 +1,63 @@
+"""What each flag is good for, gathered over all runs.
+
+A flag here is a set of `set_flag` and `wait_flag` ops that pass one signal among them.
+"""
+
+from typing import NamedTuple
+
+from ptosched.check.sync.hazards import Touch
+from ptosched.check.sync.trace import Signalled
+from ptosched.ir.ops import Op
+from ptosched.pto.sync.facts import Route
+from ptosched.pto.sync.signals import Flag
+
+
+class Purpose(NamedTuple):
+    route: Route
+    ids: list[int]
+    sets: list[Op]
+    waits: list[Op]
+    hazard: tuple[Touch, Touch] | None
+    """Two accesses that it was the first to order."""
+    implied: bool
+    """In no run did it tell its pipe anything that other flags do not."""
+
+
+class Purposes:
+    def __init__(self) -> None:
+        self.hazards: dict[Op, tuple[Touch, Touch]] = {}
+        self.informative: set[Op] = set()
+        self._partners: dict[Op, dict[Op, None]] = {}
+        self._flags: dict[Op, Flag] = {}
+        self._ids: dict[Op, set[int]] = {}
+
+    def matched(self, setting: Signalled, waiting: Signalled) -> None:
+        for one, other in ((setting, waiting), (waiting, setting)):
+            assert isinstance(one.signal, Flag)
+            self._flags[one.op] = one.signal
+            self._partners.setdefault(one.op, {})[other.op] = None
+            self._ids.setdefault(one.op, set()).add(one.id)
+
+    def flags(self) -> list[Purpose]:
+        found: list[Purpose] = []
+        seen: set[Op] = set()
+        for op in sorted(self._partners, key=lambda op: op.start):
+            if op not in seen:
+                seen.add(op)
+                group = [op]
+                for member in group:
+                    group += (partners := [p for p in self._partners[member] if p not in seen])
+                    seen.update(partners)
+                found.append(self._purpose(sorted(group, key=lambda op: op.start)))
+        return found
+
+    def _purpose(self, ops: list[Op]) -> Purpose:
+        waits = [op for op in ops if not self._flags[op].sets]
+        return Purpose(
+            self._flags[ops[0]].route,
+            sorted({number for op in ops for number in self._ids[op]}),
+            [op for op in ops if self._flags[op].sets],
+            waits,
+            next((self.hazards[op] for op in waits if op in self.hazards), None),
+            implied=not any(op in self.informative for op in waits),
+        )

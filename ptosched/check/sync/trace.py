@@ -1,0 +1,75 @@
+"""What one run of a function did, in the order that the scalar pipe issued it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ptosched.check.sync.footprint import Footprint
+from ptosched.check.sync.numbers import Atoms
+from ptosched.ir.ops import Op, Value
+from ptosched.pto.sync.kernel import Step, Work
+from ptosched.pto.sync.signals import Signal
+
+
+class Trip(NamedTuple):
+    """The trip of the innermost loop, counted from 0, and those of the loops around it."""
+
+    loop: Op
+    number: int
+    outer: "Trip | None"
+
+
+class Access(NamedTuple):
+    footprint: Footprint
+    reads: bool
+    writes: bool
+    doubtful: bool
+    operand: Value | None
+
+
+class Issue(NamedTuple):
+    step: Step
+    work: Work
+    accesses: tuple[Access, ...]
+    trip: Trip | None
+
+
+class Signalled(NamedTuple):
+    op: Op
+    signal: Signal
+    id: int
+    guessed: bool
+    """The id is whatever the caller passes, and this run has picked one."""
+    trip: Trip | None
+
+
+class TripStart(NamedTuple):
+    loop: Op
+
+
+class Skip(NamedTuple):
+    """The loop's last `period` trips stand for `times` more such periods, which were not run."""
+
+    loop: Op
+    period: int
+    times: int
+
+
+Event = Issue | Signalled | TripStart | Skip
+
+
+class Decision(NamedTuple):
+    """The arm that a branch took, or a loop's trips; `event` is the number of the next event."""
+
+    event: int
+    op: Op
+    outcome: int
+
+
+@dataclass
+class Trace:
+    atoms: Atoms
+    events: list[Event] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    ops_run: int = 0
+    shortened: bool = False
+    finished: bool = False

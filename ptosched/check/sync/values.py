@@ -1,0 +1,198 @@
+"""The values of one run: integers, and the places that tiles, views and pointers stand for."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from ptosched.check.sync import footprint
+from ptosched.check.sync.footprint import ENDLESS, Footprint
+from ptosched.check.sync.numbers import SMALL_MODULUS, Atoms, concrete, modulus
+from ptosched.check.sync.program import ARRAY_GETS, ARRAY_SETS, LOOP_REGISTERS, Program
+from ptosched.check.sync.steady import Datum, Mark
+from ptosched.check.sync.trace import Access
+from ptosched.ir.affine import Affine
+from ptosched.ir.ops import Op, Value
+from ptosched.pto import arithmetic
+from ptosched.pto.sync import places
+from ptosched.pto.sync.kernel import Step, Work
+from ptosched.pto.sync.places import Axis, Place
+
+_CORE_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
+_COMPARISONS = frozenset(["cmpi", "minsi", "minui", "maxsi", "maxui"])
+_AIMS_PER_OP = 3
+
+
+class Values:
+    def __init__(self, program: Program, atoms: Atoms) -> None:
+        self.atoms = atoms
+        self.marks: list[Mark] = []
+        self.data: dict[Value, Datum] = {}
+        self._program = program
+        self._kernel = program.kernel
+        self._aimed: Counter[Op] = Counter()
+        self._writes: Counter[Hashable] = Counter()
+        self._arrays: dict[Hashable, Datum] = {}
+        self._registers: dict[str, list[Affine]] = {}
+        self._footprints: dict[Place, Footprint | None] = {}
+
+    def datum(self, value: Value) -> Datum:
+        if value in self.data:
+            return self.data[value]
+        if value not in self._program.needed:
+            return None
+        return self.place(value) if self._kernel.handle(value) else self.number(value)
+
+    def number(self, value: Value) -> Affine:
+        known = self.data.get(value)
+        if not isinstance(known, Affine):
+            is_argument = value.op is None and value.block.parent is self._program.function
+            known = self.data[value] = self._input(value, value, guessed=not is_argument)
+        return known
+
+    def place(self, value: Value) -> Place:
+        known = self.data.get(value)
+        if not isinstance(known, Place):
+            handle = self._kernel.handle(value)
+            if handle is None:
+                return Place("gm", value, Affine(), 1, None, "none")
+            separate = handle.space == "gm" and value.op is None
+            known = self.data[value] = places.outside_place(value, handle, self, separate)
+        return known
+
+    def product(self, left: Affine, right: Affine) -> Affine:
+        return self.atoms.product(left, right)
+
+    def guess(self, value: Value, part: Hashable, likely: int) -> Affine:
+        return self.atoms.guess((value, part), likely)
+
+    def aim(self, op: Op, form: Affine, targets: Sequence[int]) -> None:
+        if form.terms and self._aimed[op] < _AIMS_PER_OP:
+            self._aimed[op] += 1
+            self.atoms.aim(form, targets)
+
+    def compute(self, op: Op) -> None:
+        """Give values to the results of an op that has no regions."""
+        name = arithmetic.operation(op.name)
+        if name == "select" and len(op.operands) == 3 and op.results:
+            chosen = op.operands[1 if self.is_true(op, op.operands[0]) else 2]
+            self.data[op.results[0]] = self.datum(chosen)
+        elif op.name.startswith(LOOP_REGISTERS):
+            self._registers[op.name] = [self.number(value) for value in op.operands]
+        elif op.name in ARRAY_SETS and op.operands:
+            self._arrays[self._cell(op.operands[:-1])] = self.datum(op.operands[-1])
+        else:
+            for result in op.results:
+                if result in self._program.needed or op.name == "pto.tassign":
+                    self.data[result] = self._result(op, name, result)
+            if op.name == "pto.tassign" and op.results and op.operands:
+                self.data[op.operands[0]] = self.data[op.results[0]]
+
+    def is_true(self, op: Op, condition: Value) -> bool:
+        form = self.number(condition)
+        self.aim(op, form, (0, 1))
+        return concrete(form) != 0
+
+    def accesses(self, step: Step, work: Work) -> tuple[Access, ...]:
+        found: dict[tuple[Footprint, bool], Access] = {}
+        for use in step.uses:
+            repeats = self._repeats(work.loop_registers, use.writes) if work.loop_registers else ()
+            touched = self._footprint(places.touched(use, self, repeats))
+            if touched is None:
+                continue
+            access = Access(touched, use.reads, use.writes, use.doubtful, use.operand)
+            if same := found.get((touched, use.doubtful)):
+                access = same._replace(
+                    reads=same.reads or use.reads, writes=same.writes or use.writes
+                )
+            found[touched, use.doubtful] = access
+            self._writes[touched.memory] += use.writes
+        return tuple(found.values())
+
+    def _result(self, op: Op, name: str, result: Value) -> Datum:
+        if handle := self._kernel.handle(result):
+            return places.result_place(self._kernel, result, handle, self)
+        if name == "constant":
+            number = self._program.integers.constant(result)
+            return None if number is None else Affine(number)
+        if name in arithmetic.FOLDED and op.operands and (form := self._fold(op, name, result)):
+            return form
+        if op.name in ARRAY_GETS and (stored := self._arrays.get(self._cell(op.operands))):
+            return stored
+        return self._unknown(op, result)
+
+    def _fold(self, op: Op, name: str, result: Value) -> Affine | None:
+        bits, to_bits = self._program.bits(op.operands[-1]), self._program.bits(result)
+        forms = [self.number(value) for value in op.operands]
+        numbers = [concrete(form) for form in forms]
+        number = arithmetic.fold(name, self._kernel.module.header(op), numbers, bits, to_bits)
+        if number is None:
+            return None
+        if name in _COMPARISONS and (forms[0].terms or forms[-1].terms):
+            self.aim(op, forms[0].minus(forms[-1]), (1, 0, -1) if name == "cmpi" else (1, 0))
+        if result in self._program.steering:
+            self._mark(op, name, numbers[0], numbers[-1])
+        if forms[0].terms or forms[-1].terms:
+            return self.atoms.result(name, forms, number)
+        return Affine(number)
+
+    def _mark(self, op: Op, name: str, left: int, right: int) -> None:
+        if name in _COMPARISONS:
+            self.marks.append((op, left - right))
+        elif divisor := modulus(name, right):
+            rest = left % divisor
+            if divisor <= SMALL_MODULUS:
+                self.marks.append(((op, rest), 0))
+            else:
+                self.marks += [(op, rest - divisor), (op, rest + 1)]
+
+    def _unknown(self, op: Op, result: Value) -> Affine:
+        """What is loaded is an input, and the same until its memory is written."""
+        steps = self._kernel.work(op).steps
+        operands = tuple(self.data.get(value, value) for value in op.operands)
+        if steps and steps[0].uses:
+            read = places.touched(steps[0].uses[0], self)
+            key = op.name, operands[1:], read, self._writes[read.space, read.buffer]
+            return self._input(result, key)
+        if self._kernel.module.facts(op).pure:
+            key = op.name, operands, self._kernel.module.shape(op), result.index
+            return self._input(result, key, guessed=not op.name.startswith(_CORE_NUMBERS))
+        self._writes[op] += 1
+        return self._input(result, (result, self._writes[op]), guessed=True)
+
+    def _input(self, value: Value, key: Hashable, guessed: bool = False) -> Affine:
+        return self.atoms.input(value, key, self._program.bits(value), guessed)
+
+    def _cell(self, operands: Sequence[Value]) -> Hashable:
+        return *operands[:1], *(concrete(self.number(index)) for index in operands[1:])
+
+    def _repeats(self, ending: str, writes: bool) -> list[Axis]:
+        sizes, inner, outer = (self._registers.get(name + ending, []) for name in LOOP_REGISTERS)
+        counted = zip(sizes, (outer, inner), strict=False)
+        return [(count, strides[writes]) for count, strides in counted if len(strides) == 2]
+
+    def _footprint(self, place: Place) -> Footprint | None:
+        if place not in self._footprints:
+            self._footprints[place] = _measured(place)
+        return self._footprints[place]
+
+
+def _measured(place: Place) -> Footprint | None:
+    """None for no bytes, and for a view outside its tile, which no valid input gives."""
+    allocation = None
+    if place.allocation:
+        base = concrete(place.allocation[0])
+        allocation = base, base + place.allocation[1]
+    memory, offset = (place.space, place.buffer), place.offset
+    if place.axes is None:
+        low, high = allocation or (-ENDLESS, ENDLESS)
+        return Footprint(memory, low, high, high - low, (), "none", frozenset(), False, allocation)
+    axes = [(ENDLESS if n is None else concrete(n), concrete(stride)) for n, stride in place.axes]
+    if any(count <= 0 for count, _ in axes):
+        return None
+    start, end, length, rows = footprint.normalised(concrete(offset), place.element, axes)
+    if allocation and not allocation[0] <= start < allocation[1]:
+        return None
+    elastic = any(stride.terms or (count and count.terms) for count, stride in place.axes)
+    certain = "first" if place.certain == "all" and end >= ENDLESS else place.certain
+    if place.allocation and place.allocation[0].terms:
+        allocation = None
+    return Footprint(memory, start, end, length, rows, certain, offset.terms, elastic, allocation)

@@ -1,0 +1,242 @@
+"""Checks one function: chooses the inputs to run it on, and says what that has covered."""
+
+import random
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ptosched.check.sync import allpaths, machine
+from ptosched.check.sync.allpaths import Sightings, Survey
+from ptosched.check.sync.faults import Fault
+from ptosched.check.sync.hazards import Rules
+from ptosched.check.sync.machine import Patience
+from ptosched.check.sync.numbers import Atoms, Chooser, Hints
+from ptosched.check.sync.order import WINDOW, Replay
+from ptosched.check.sync.program import Program
+from ptosched.check.sync.purposes import Purpose, Purposes
+from ptosched.check.sync.trace import Issue, Trace
+from ptosched.ir.ops import Op, Value
+from ptosched.pto.sync.facts import ALL
+from ptosched.pto.sync.kernel import Extent, Kernel, Work
+from ptosched.pto.sync.outline import Outline
+
+_EVEN_INPUTS = (0, 1, 2, 3, 5)
+_SMALL_INPUTS = (0, 1, 2, 3, 4, 5, 9)
+_LOOPS = ("scf.for", "scf.while")
+_MAX_RUNS = 64
+_RUNS_WITHOUT_PROOF = 24
+_VARIED_READS = 8
+
+# Budgets count ops run.
+_BUDGET = 40_000
+_BUDGET_PER_OP = 8
+_OVERDRAFT = 200_000
+_LONG_RUN = Patience(ops=20_000)
+_QUICK_RUN = Patience()
+
+
+class Gap(NamedTuple):
+    """Something that the check has not covered. One that `warns` leaves a fault likely enough."""
+
+    op: Op
+    what: str
+    warns: bool = False
+
+
+class Verdict(NamedTuple):
+    program: Program
+    faults: list[Fault]
+    flags: list[Purpose]
+    runs: int
+    steps: int
+    steps_run: int
+    all_paths: bool
+    """Whether flags and hazards were followed on every path, not only in the runs."""
+    gaps: list[Gap]
+    busiest: Trace
+    """The run that did the most."""
+
+
+def check(kernel: Kernel, function: Op) -> Verdict:
+    outline = Outline(kernel, function)
+    search = _Search(Program(kernel, function))
+    search.cover()
+    survey = allpaths.survey(outline, search.sightings, search.rules)
+    if not any(fault.sure for fault in search.faults.values()):
+        search.look_into(survey)
+    for suspect in survey.suspects:
+        if not any(fault.sure for fault in search.faults.values()):
+            search.faults.setdefault(suspect.key, suspect)
+    steps = [
+        step for op in search.program.ops if not kernel.callee(op) for step in kernel.work(op).steps
+    ]
+    unseen = [step.op for step in steps if not search.sightings.of(step)]
+    gaps = [*_reading_gaps(search.program), *search.gaps(survey, unseen)]
+    return Verdict(
+        search.program,
+        list(search.faults.values()),
+        search.purposes.flags(),
+        search.runs,
+        len(steps),
+        len(steps) - len(unseen),
+        not survey.obstacle,
+        gaps,
+        search.busiest[1],
+    )
+
+
+def _reading_gaps(program: Program) -> list[Gap]:
+    kernel, gaps = program.kernel, []
+    if unplanned := kernel.unplanned(program.function):
+        what = f"{len(unplanned)} tile(s) have no address yet, and were taken not to overlap"
+        gaps.append(Gap(unplanned[0], what, warns=True))
+    if endless := [op for op in program.ops if _has_unknown_length(kernel.work(op))]:
+        what = (
+            f"{len(endless)} op(s) touch an unknown length; on one pipe only starts were compared"
+        )
+        gaps.append(Gap(endless[0], what))
+    for op in program.ops:
+        if any(step.pipe == ALL for step in kernel.work(op).steps) and not kernel.callee(op):
+            name = f"@{kernel.module.symbol(op)}" if op.name == "func.call" else f"'{op.name}'"
+            gaps.append(Gap(op, f"the pipes and accesses of {name} are not known", warns=True))
+        elif op.regions and not kernel.module.facts(op).known:
+            gaps.append(Gap(op, f"the regions of '{op.name}' were taken to run once", warns=True))
+        elif op.name in ("pto.inttoptr", "pto.castptr") and _makes_global_pointer(kernel, op):
+            gaps.append(
+                Gap(op, "a global pointer made from an integer was taken to alias no other")
+            )
+    return gaps
+
+
+def _has_unknown_length(work: Work) -> bool:
+    return any(use.extent == Extent() for step in work.steps for use in step.uses)
+
+
+def _makes_global_pointer(kernel: Kernel, op: Op) -> bool:
+    handles = [kernel.handle(value) for value in (*op.operands, *op.results)]
+    return [handle and handle.space for handle in handles] == [None, "gm"]
+
+
+def _fullness(trace: Trace) -> tuple[int, int]:
+    """How many different ops it ran, and then how many trips its loops made, up to a point."""
+    ops = {event.step.op for event in trace.events if isinstance(event, Issue)}
+    trips = {
+        d.op: min(d.outcome, _SMALL_INPUTS[-1]) for d in trace.decisions if d.op.name in _LOOPS
+    }
+    return len(ops) * trace.finished, sum(trips.values())
+
+
+class _Search:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.rules = Rules(program)
+        self.sightings = Sightings()
+        self.purposes = Purposes()
+        self.faults: dict[Hashable, Fault] = {}
+        self.hints: Hints = {}
+        self.runs = 0
+        self.busiest = (-1, 0), Trace(Atoms(self._largest, self.hints))
+        self._random = random.Random(0)
+        self._budget = _BUDGET + _BUDGET_PER_OP * len(program.ops)
+        self._outcomes: dict[Op, set[int]] = defaultdict(set)
+        self._inputs: dict[Value, None] = {}
+        self._finished = False
+        self._shortened = False
+        self._overflowed = False
+
+    def cover(self) -> None:
+        """Small inputs first, so that the path shown with a fault is a short one."""
+        for number in _EVEN_INPUTS:
+            if not self.runs or (self._inputs and self._budget > -_OVERDRAFT):
+                self._run(lambda value, nth, number=number: number)  # type: ignore[misc]
+        if self.hints and self._has_time():
+            self._run(self._largest)
+        stale = 0
+        while self._untaken() and stale < _RUNS_WITHOUT_PROOF // 2 and self._has_time():
+            known = sum(map(len, self._outcomes.values()))
+            self._run(self._mixed())
+            stale = stale + 1 if known == sum(map(len, self._outcomes.values())) else 0
+
+    def look_into(self, survey: Survey) -> None:
+        """More runs, where following all paths has not settled the matter."""
+        if not (survey.suspects or survey.doubted or survey.obstacle):
+            return
+        wanted = _MAX_RUNS if survey.suspects else _RUNS_WITHOUT_PROOF
+        while self.runs < wanted and self._has_time():
+            self._run(self._mixed())
+        if self._shortened:
+            self._shortened = self._run(self._largest, patience=_LONG_RUN).shortened
+
+    def gaps(self, survey: Survey, unseen: list[Op]) -> list[Gap]:
+        function, gaps = self.program.function, []
+        untaken = self._untaken()
+        if not self._finished:
+            gaps.append(Gap(function, "no run reached the end of the function", warns=True))
+        if obstacle := survey.obstacle:
+            quiet = not any(fault.sure for fault in self.faults.values())
+            warns = obstacle.unbalanced and bool(untaken) and quiet
+            gaps.append(
+                Gap(obstacle.op, f"only some paths were followed: {obstacle.reason}", warns)
+            )
+        if unseen:
+            gaps.append(Gap(unseen[0], f"no input that was tried reaches {len(unseen)} op(s)"))
+        if survey.doubted:
+            what = f"{len(survey.doubted)} op(s) with run-time addresses were compared only in runs"
+            gaps.append(Gap(survey.doubted[0], what))
+        if self._shortened and (survey.doubted or survey.obstacle):
+            gaps.append(Gap(function, "the middle trips of long loops were not run"))
+        if self._overflowed:
+            what = f"an access was compared with at most {WINDOW} unordered ones of a pipe"
+            gaps.append(Gap(function, what))
+        return gaps
+
+    def _has_time(self) -> bool:
+        return bool(self._inputs) and self._budget > 0 and self.runs < _MAX_RUNS
+
+    def _untaken(self) -> list[Op]:
+        """Branches with an arm that was never taken, and loops whose trips could vary more."""
+        untaken = []
+        for op in self.program.controls:
+            seen = self._outcomes.get(op, set())
+            if op.name in _LOOPS:
+                varies = any(self.program.integers.constant(v) is None for v in op.operands[:3])
+                wanted = 3 if varies and (len(seen) != 1 or seen <= {0, 1}) else 1
+            else:
+                wanted = max(2, len(op.regions))
+            untaken += [op] * (len(seen) < wanted)
+        return untaken
+
+    def _largest(self, value: Value, nth: int) -> int:
+        return max([_SMALL_INPUTS[-1], *self.hints.get(value, ())])
+
+    def _mixed(self) -> Chooser:
+        lasting: dict[Value, int] = {}
+
+        def choose(value: Value, nth: int) -> int:
+            # An input that is read again and again settles, so that its loop becomes steady.
+            if nth < _VARIED_READS and (value not in lasting or self._random.random() < 0.5):
+                hinted = list(self.hints.get(value, ()))
+                pool = hinted if hinted and self._random.random() < 0.7 else _SMALL_INPUTS
+                lasting[value] = pool[int(self._random.random() * len(pool))]
+            return lasting[value]
+
+        return choose
+
+    def _run(self, choose: Chooser, patience: Patience = _QUICK_RUN) -> Trace:
+        trace = machine.run(self.program, choose, self.hints, patience)
+        replay = Replay(trace, self.rules, self.purposes)
+        for key, fault in replay.faults.items():
+            if key not in self.faults or fault.sure > self.faults[key].sure:
+                self.faults[key] = fault
+        for decision in trace.decisions:
+            self._outcomes[decision.op].add(min(decision.outcome, _EVEN_INPUTS[-1]))
+        self.sightings.add(trace)
+        if (rank := _fullness(trace)) > self.busiest[0]:
+            self.busiest = rank, trace
+        self.runs += 1
+        self._budget -= trace.ops_run
+        self._inputs.update(dict.fromkeys(trace.atoms.inputs))
+        self._finished |= trace.finished
+        self._shortened |= trace.shortened
+        self._overflowed |= replay.overflowed
+        return trace

@@ -1,0 +1,85 @@
+"""Flags for the functions of a module that have none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptosched.ir.ops import Op
+from ptosched.ir.source import Edit
+from ptosched.pto.editing import Names
+from ptosched.pto.levels import Level, level_of
+from ptosched.pto.sync import facts
+from ptosched.pto.sync.emit import edits_for
+from ptosched.pto.sync.facts import ALL, Route
+from ptosched.pto.sync.ids import Shortage, allocate
+from ptosched.pto.sync.kernel import Kernel
+from ptosched.pto.sync.outline import Outline
+from ptosched.pto.sync.plan import Point
+from ptosched.pto.sync.planner import plan_of
+from ptosched.pto.sync.signals import Barrier, Flag
+
+Ids = dict[Route, set[int]]
+
+
+class Insertion(NamedTuple):
+    edits: list[Edit]
+    shortages: list[Shortage]
+    stops: list[Point]
+    """Where all pipes are stopped, for want of anything better."""
+
+
+def has_flags(kernel: Kernel, function: Op) -> bool:
+    """Barriers alone do not count."""
+    signals = (kernel.signal(op) for op in function.walk())
+    return any(signal and not isinstance(signal, Barrier) for signal in signals)
+
+
+def wants_flags(kernel: Kernel, function: Op) -> bool:
+    """Flags amid vector ops that are in no scope yet would cut the scopes that ptoas is to find."""
+    if kernel.helper_pipe(function) or has_flags(kernel, function):
+        return False
+    pipes = {step.pipe for op in function.walk() for step in kernel.work(op).steps}
+    if not pipes or (pipes == {"S"} and function in kernel.called):
+        return False
+    return level_of(kernel.module, function) not in (Level.VMI, Level.UNSCOPED)
+
+
+def synchronise(kernel: Kernel, functions: list[Op]) -> dict[Op, Insertion]:
+    """Callees come first, so that their callers can keep clear of their ids."""
+    names, insertions = Names(kernel.module.source), {}
+    used = {function: _own_ids(kernel, function) for function in kernel.module.all_functions}
+    by_hand = [function for function in used if has_flags(kernel, function)]
+    reached = {function: list(_callees(kernel, function)) for function in functions}
+    for function in sorted(functions, key=lambda function: len(reached[function])):
+        is_called = function in kernel.called
+        taken: Ids = defaultdict(set)
+        for other in [*reached[function], *by_hand * is_called]:
+            for route, ids in used[other].items():
+                taken[route] |= ids
+        outline = Outline(kernel, function)
+        plan = plan_of(outline)
+        chains, shortages = allocate(outline, plan, taken, frugal=is_called)
+        for chain in chains:
+            used[function][chain.pairs[0].route].update(chain.ids)
+        stops = [point for point, pipes in plan.barriers.items() if ALL in pipes]
+        insertions[function] = Insertion(edits_for(outline, plan, chains, names), shortages, stops)
+    return insertions
+
+
+def _callees(kernel: Kernel, function: Op) -> Iterator[Op]:
+    """The function, and all that it calls."""
+    found = [function]
+    for current in found:
+        yield current
+        callees = dict.fromkeys(kernel.callee(op) for op in current.walk())
+        found += [callee for callee in callees if callee and callee not in found]
+
+
+def _own_ids(kernel: Kernel, function: Op) -> Ids:
+    ids: Ids = defaultdict(set)
+    for op in function.walk():
+        if isinstance(flag := kernel.signal(op), Flag):
+            ids[flag.route].update([flag.id] if isinstance(flag.id, int) else facts.event_ids())
+        for route, number in kernel.work(op).own_flags:
+            ids[route].add(number)
+    return ids
