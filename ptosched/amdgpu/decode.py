@@ -28,6 +28,8 @@ _MODIFIER = re.compile(
     r"(?i)(\w+)\s*:\s*(.*)|((?:no)?(?:glc|slc|dlc|scc|sc0|sc1|nt)|lds|gds|offen|idxen|tfe|lwe"
     r"|clamp|high|unorm|da|d16|a16|r128|row_(?:half_)?mirror)"
 )
+# These name a register, except on an instruction with the trait given.
+_ALSO_REGISTERS = {"scc": "vmem", "a16": "image"}
 _DPP = re.compile(r"quad_perm|dpp8|row_\w+|wave_\w+")
 # These mark a volatile or atomic access, or one meant for other waves.
 _COHERENT = ("glc", "dlc", "scc", "sc0", "sc1", "scope")
@@ -88,7 +90,7 @@ class Decoder:
             drains = "alu-wait" in opcode.traits and _DRAINS_VALU.fullmatch(whole.text)
             traits = opcode.traits | {"drains-valu"} if drains else opcode.traits
             return Instruction(name, "", traits, (whole,), reads=self._expand(opcode.reads))
-        positional, modifiers = self._split(words, "valu" in opcode.traits)
+        positional, modifiers = self._split(words, opcode.traits)
         operands = [self._operand(word) for word in positional]
         opcode = _variant(opcode, name, operands, modifiers)
         if len(operands) > opcode.operands or "unknown" in opcode.traits:
@@ -96,11 +98,14 @@ class Decoder:
         self._require(opcode, name, positional, start)
         return self._known(name, opcode, _widened(opcode, operands), modifiers)
 
-    def _split(self, words: Sequence[Word], is_valu: bool) -> tuple[list[Word], dict[str, str]]:
-        positional, modifiers = [], {}
+    def _split(
+        self, words: Sequence[Word], traits: frozenset[str]
+    ) -> tuple[list[Word], dict[str, str]]:
+        positional, modifiers = list[Word](), dict[str, str]()
         for word in words:
             found = _MODIFIER.fullmatch(word.text)
-            if not found or (word.text == "scc" and (is_valu or len(positional) < 3)):
+            trait = _ALSO_REGISTERS.get(word.text.lower())
+            if not found or (trait and trait not in traits):
                 positional.append(word)
             elif found[2] == "":
                 raise self._error(word.start, f"'{word.text}' needs a value")
@@ -122,7 +127,7 @@ class Decoder:
             end = words[-1].start + len(words[-1].text) if words else start + len(name)
             raise self._error(end, f"too few operands for '{name}'")
         for word in words[: _results(opcode, len(words))]:
-            if not self._operand(word).registers and word.text.lower() != "null":
+            if not self._operand(word).registers and word.text.lower() not in ("null", "off"):
                 raise self._error(word.start, f"expected a register, not '{word.text}'")
 
     def _expand(self, names: Sequence[str]) -> tuple[str, ...]:

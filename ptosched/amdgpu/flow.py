@@ -1,5 +1,6 @@
 """The control-flow graph, and what flows along it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import TypeVar
@@ -11,6 +12,7 @@ from ptosched.ir.source import Source
 
 State = TypeVar("State")
 _RETURN_ADDRESS = ("s30", "s31")
+_STEERS = re.compile("branch|subvector|setvskip|setpc|s_rfe")
 
 
 def link(source: Source, functions: Sequence[Function], layout: Layout) -> None:
@@ -52,6 +54,10 @@ def _refuse_hidden_jumps(function: Function, block: Block, labels: dict[str, Blo
     for instruction in block.instructions:
         if "call" in instruction.traits and instruction.operands[1].text in labels:
             function.obstruct(instruction.start, "it calls a label of its own")
+        elif "unknown" in instruction.traits and (
+            _STEERS.search(instruction.name) or any(o.text in labels for o in instruction.operands)
+        ):
+            function.obstruct(instruction.start, f"'{instruction.name}' may be a branch")
         elif "indirect" in instruction.traits and not is_return(instruction):
             is_tail_call = any("@rel32" in i.text or "@gotpc" in i.text for i in block.instructions)
             if not is_tail_call:

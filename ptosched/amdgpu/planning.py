@@ -22,6 +22,7 @@ from ptosched.sched.problem import Problem
 from ptosched.sched.regions import Coverage, Region, split
 from ptosched.sched.result import RegionResult
 from ptosched.sched.search import Budget, schedule
+from ptosched.sched.strategy import Candidate
 
 Code = Mapping[Block, Sequence[Instruction]]
 # A hint names a VALU at most so many back.
@@ -118,7 +119,7 @@ class _Planner:
             problem.timing = WaitTiming(
                 problem, members, self._function.counters, self._duties, start
             )
-            results.append(schedule(problem, Budget.of(self._effort)))
+            results.append(_clustered(schedule(problem, Budget.of(self._effort)), members))
             place([members[node] for node in results[-1].after.order])
         place(units[len(ordered) :])
         return ordered, results
@@ -145,6 +146,27 @@ class _Planner:
                     yield Edge(
                         nodes[earlier], node, "sync", latency, "ordered by a wait of the input"
                     )
+
+
+def _clustered(result: RegionResult, units: Sequence[Unit]) -> RegionResult:
+    """With each load as early as it can be, if the model rates that no worse.
+
+    Real memory is often slower than the model's, and then loads that are issued together gain.
+    """
+    problem, order = result.problem, result.after.order
+    slots: dict[int, int] = {}
+    last_load = -1
+    for place, node in enumerate(order):
+        if units[node].instructions[-1].loaded:
+            needed = (slots[earlier] for earlier, _ in problem.graph.predecessors[node])
+            place = last_load = max(last_load, *needed, -1)
+        slots[node] = place
+    hoisted = sorted(order, key=slots.__getitem__)
+    if hoisted == order or sum(problem.excess_of(hoisted)) > result.after.excess:
+        return result
+    if problem.timing.objective(hoisted) > problem.timing.objective(order):
+        return result
+    return RegionResult(problem, Candidate(result.strategy, hoisted, result.reasons))
 
 
 def _with_valid_hints(code: dict[Block, list[Instruction]]) -> Code:

@@ -77,7 +77,7 @@ def facts(name: str) -> dict[str, Any]:
 
 @cache
 def targets() -> dict[str, Target]:
-    found = {}
+    found: dict[str, Target] = {}
     for family in facts("targets")["family"]:
         fields = {key: value for key, value in family.items() if key != "chips"}
         fields["scalar_steps"] = tuple(map(tuple, family.get("scalar_steps", ())))

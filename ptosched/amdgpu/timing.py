@@ -11,6 +11,8 @@ from ptosched.sched.hazards import HazardTracker
 from ptosched.sched.problem import Problem
 from ptosched.sched.timing import Bound, Step
 
+_LATER_WAIT = 2
+
 
 def advance(board: Scoreboard, machine: Machine, unit: Unit, padding: int = 0) -> tuple[int, int]:
     """Run a unit after its wait. Returns the cycles in which it starts and is complete."""
@@ -61,7 +63,9 @@ class WaitTiming:
             start, end = advance(board, machine, self._units[node], padding)
             steps.append(Step(node, start - origin, 0, padding))
             finish = max(finish, end)
-        self._last = order, (steps, machine.now - origin, finish - origin)
+        # What is left loading will take a wait further down.
+        later = len({flight.counter for flight in board.ages() if flight.op.loaded})
+        self._last = order, (steps, machine.now - origin + later * _LATER_WAIT, finish - origin)
         return self._last[1]
 
     def steps(self, order: Sequence[int]) -> list[Step]:

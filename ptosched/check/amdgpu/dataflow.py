@@ -25,9 +25,12 @@ def _replay(
     named: dict[tuple[int, int], Instruction] = {}
     held: dict[str, Hashable] = {}
     repeats: Counter[int] = Counter()
-    for instruction in block.instructions:
+    for index, instruction in enumerate(block.instructions):
         if not _is_spacer(instruction):
-            inputs = (instruction.text, *(held.get(r, r) for r in instruction.reads))
+            # Clause markers all look alike, so one goes by its members.
+            end = _extent(block.instructions, index)[1] if "clause" in instruction.traits else 0
+            members = (member.text for member in block.instructions[index:end])
+            inputs = (instruction.text, *members, *(held.get(r, r) for r in instruction.reads))
             number = numbers.setdefault(inputs, len(numbers))
             repeats[number] += 1
             named[number, repeats[number]] = instruction
