@@ -1,11 +1,11 @@
 """From PTO text to a tree of tokens, by grammar/pto.lark."""
 
 from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
+from ptosched import grammar
 from ptosched.ir.diagnostics import InputError, note
 from ptosched.ir.limits import MAX_NESTING
 from ptosched.ir.source import Location, Source
@@ -53,8 +53,7 @@ def end_of(item: Token | Tree) -> int:
 
 @cache
 def _lark() -> Lark:
-    grammar = files("ptosched.grammar").joinpath("pto.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Trees(), keep_all_tokens=True)
+    return grammar.load("pto.lark", lexer="basic", transformer=_Trees(), keep_all_tokens=True)
 
 
 def parse(source: Source) -> list[Tree]:

@@ -1,7 +1,6 @@
 """A whole report: the views of a run's sections, put together in one format."""
 
 import io
-import json
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -28,6 +27,8 @@ def document(name: str, sections: Sequence[Section], format: str, look: Look = L
     if format == "text":
         return "".join(f"{printable(line)}\n" for line in _parts(sections, format))
     if format == "json":
+        import json
+
         shown = [{"kind": section.kind, **_view(section, format)(section)} for section in sections]
         whole = {"version": JSON_VERSION, "input": name, "sections": shown}
         return json.dumps(whole, indent=2) + "\n"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
-from ptosched.sched.flow import Flow, Orders, Repeat, Stream, Stretch, weighted
+from ptosched.sched.flow import Flow, Orders, Repeat, Stream, Stretch, weighted, with_trips
 from ptosched.sched.model import Model
 from ptosched.sched.outoforder import Simulation, Simulator
 from ptosched.sched.timing import Bound, Step, Timing, throughput_bounds
@@ -24,6 +24,12 @@ class OutOfOrderClock:
     @cached_property
     def simulator(self) -> Simulator:
         return Simulator(Stream(self.flow, self._model), self._model)
+
+    @cached_property
+    def perturbed(self) -> "OutOfOrderClock":
+        unit = self.simulator.unit
+        smaller = unit._replace(registers=unit.registers - unit.registers // 16)
+        return OutOfOrderClock(with_trips(self.flow, 2), self._model._replace(out_of_order=smaller))
 
     def simulate(self, orders: Orders) -> Simulation:
         """The sampled trips alone."""
@@ -125,6 +131,7 @@ class OutOfOrderTiming:
         self, stretch: Stretch, own: OutOfOrderClock, context: OutOfOrderClock, orders: Orders
     ) -> None:
         self._stretch, self._own, self._context, self._orders = stretch, own, context, orders
+        self._perturbed_input: int | None = None
 
     @property
     def work(self) -> int:
@@ -138,9 +145,22 @@ class OutOfOrderTiming:
         return self._own.simulate({self._stretch: order}).cycles
 
     def objective(self, order: Sequence[int]) -> int:
-        around = self._context.simulator.stream.offsets
+        return self._in_context(self._context, order)
+
+    def is_robust(self, order: Sequence[int]) -> bool:
+        """Whether the order also loses nothing with short loops, on a slightly smaller unit.
+
+        A gain that this undoes is a quirk of the model, or rests on an assumed trip count.
+        """
+        clock = self._context.perturbed
+        if self._perturbed_input is None:
+            self._perturbed_input = self._in_context(clock, range(len(order)))
+        return self._in_context(clock, order) <= self._perturbed_input
+
+    def _in_context(self, clock: OutOfOrderClock, order: Sequence[int]) -> int:
+        around = clock.simulator.stream.offsets
         orders = {part: self._orders[part] for part in around if part in self._orders}
-        return self._context.simulate({**orders, self._stretch: order}).cycles
+        return clock.simulate({**orders, self._stretch: order}).cycles
 
     def steps(self, order: Sequence[int]) -> list[Step]:
         """The first trip."""

@@ -58,6 +58,18 @@ def weighted(flow: Flow, runs: int = 1) -> Iterator[tuple[Stretch | Repeat, int]
             yield from weighted(part.body, runs * part.count)
 
 
+def with_trips(flow: Flow, assumed: int) -> Flow:
+    """The same flow, if each loop whose count is not known made so many trips."""
+    return [
+        Repeat(
+            part.line, assumed if part.trips is None else part.trips, with_trips(part.body, assumed)
+        )
+        if isinstance(part, Repeat)
+        else part
+        for part in flow
+    ]
+
+
 class Stream:
     """A flow with its loops laid out. Instructions are numbered as the input would run them.
 

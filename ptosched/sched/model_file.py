@@ -116,7 +116,7 @@ def _classes(
     class_of_op: dict[str, SchedClass] = {}
     for name in listed.names:
         table = listed.table(name)
-        like = table.choice("like", ["", *(n for n, c in classes.items() if not c.like)], "")
+        like = table.choice("like", ["", *classes], "")
         base = classes.get(like)
         latency = table.number("latency", base and base.latency)
         defaults = base or SchedClass(name, latency, latency, slots=1)
@@ -136,7 +136,7 @@ def _classes(
             interval_to=interval_to,
             lane=table.take("lane", str, defaults.lane),
             published=table.choice("source", ("published", "assumed"), "assumed") == "published",
-            like=like,
+            like=defaults.like or like,
         )
         for op in table.take("ops", str, "").split():
             if op in class_of_op:

@@ -16,9 +16,10 @@ from ptosched.sched.search import Budget, schedule
 
 # A region is rated within the whole scope, unless that has more instructions than this to simulate.
 _LARGEST_CONTEXT = 1300
-# The moves worth trying, and the cost of each, both grow with a region's size.
-_WORK_PER_PAIR_OF_OPS = 12
-_MOST_WORK_PER_SCOPE = 60_000
+# Orders to try for each op of a region. The first few ops are dispatched at once in any order.
+_ORDERS_PER_OP = 6
+_OPS_DISPATCHED_AT_ONCE = 10
+_MOST_WORK_PER_SCOPE = 120_000
 
 
 class Cost(NamedTuple):
@@ -66,16 +67,24 @@ class Plan:
     def search(self, effort: int, share: float = 1.0) -> None:
         """Keeps the order of the text unless the scope as a whole gains."""
         before, unchanged = self.input_cost, dict(self.results)
-        wanted = {stretch: _WORK_PER_PAIR_OF_OPS * stretch.size**2 for stretch in self.results}
+        wanted = {
+            stretch: problem.timing.work
+            * max(_ORDERS_PER_OP * (stretch.size - _OPS_DISPATCHED_AT_ONCE), 1)
+            for stretch, problem in self.scope.problems.items()
+        }
         scale = effort * share * min(1.0, _MOST_WORK_PER_SCOPE / (sum(wanted.values()) or 1))
         for stretch in sorted(wanted, key=lambda stretch: -stretch.size):
             budget = Budget(int(wanted[stretch] * scale), effort)
-            result = self.results[stretch] = schedule(self.scope.problems[stretch], budget)
+            problem = self.scope.problems[stretch]
+            accepts = (
+                problem.timing.is_robust if isinstance(problem.timing, OutOfOrderTiming) else None
+            )
+            result = self.results[stretch] = schedule(problem, budget, accepts)
             if result.changed:
                 self._orders[stretch] = list(result.after.order)
         self._cost = self._cost_of(self._orders) if self._orders else before
         sheds = any(result.after.excess < result.before.excess for result in self.results.values())
-        if not (sheds or self._cost.beats(before)):
+        if not (sheds or (self._cost.beats(before))):
             self.results, self._cost = unchanged, before
             self._orders.clear()
 
