@@ -165,7 +165,7 @@ class _Machine:
                 self.trace.shortened = True
                 number, carried = number + leap.period * leap.times, leap.carried
                 starts = [Start(len(values.marks), carried)]
-            self._trip = Trip(loop.op, number, outer)
+            self._trip = Trip(loop.op, number, trips, outer)
             self.trace.events.append(TripStart(loop.op))
             counter: Affine = lower.plus(step.times(number))
             carried = self.region(loop.body, [counter, *carried])
@@ -178,7 +178,7 @@ class _Machine:
         decision = len(self.trace.decisions)
         self._decide(op, 0)
         for number in range(_MAX_UNCOUNTED_TRIPS):
-            self._trip = Trip(op, number, outer)
+            self._trip = Trip(op, number, None, outer)
             carried = self.region(test, carried)
             condition = test.ops[-1].operands[:1]
             self.trace.decisions[decision] = self.trace.decisions[decision]._replace(outcome=number)

@@ -165,11 +165,12 @@ class Messages:
         return f"the condition at line {line} is {'false' if outcome else 'true'}"
 
     def _trips(self, trip: Trip | None) -> str:
-        named = (
-            f"trip {t.number + 1} of the loop at line {self._module.line(t.loop)}"
-            for t in _outwards(trip)
-        )
-        return ", ".join(_some(list(named)))
+        named = [
+            f"trip {each.number + 1}{f' of {each.total}' if each.total else ''}"
+            f" of the loop at line {self._module.line(each.loop)}"
+            for each in _outwards(trip)
+        ]
+        return ", ".join(_some(named))
 
 
 def _outwards(trip: Trip | None) -> Iterator[Trip]:

@@ -15,6 +15,7 @@ class Trip(NamedTuple):
 
     loop: Op
     number: int
+    total: int | None
     outer: "Trip | None"
 
 

@@ -210,7 +210,7 @@ class _Timer:
             return Limit("flags", culprit.name, line(culprit.start), by_data)
         culprit = _most_blamed(self._data_causes, max(self._data_free.values()).slot)
         if by_data > _WORTH_NAMING * fresh and isinstance(culprit, Access) and culprit.operand:
-            return Limit("buffer", buffer_name(culprit), line(culprit.operand.start), fresh)
+            return Limit("buffer", culprit.operand.name, line(culprit.operand.start), fresh)
         saturated = busiest.busy >= _SATURATED * cycles
         return Limit("pipe" if saturated else "chain", busiest.pipe, 0, busiest.busy)
 

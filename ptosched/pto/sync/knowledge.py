@@ -10,6 +10,8 @@ body is walked again, and the sets then speak of the steps of the first walk.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from ptosched.pto.sync.facts import ALL, PIPES
@@ -89,10 +91,14 @@ class Walk:
     def waited(self, pair: Pair, known: Known) -> Known:
         return _taught(known, pair.route[1], self._delivered(pair))
 
-    def offered(self, pair: Pair, within: Body) -> int:
+    def passed_on(self, leader: Pair, within: Body) -> int:
+        """What a carried flag knows when it leaves the statement of `within` that it is in."""
+        return reduce(or_, (self._offered(pair, within) for pair in (leader, *leader.twins)))
+
+    def _offered(self, pair: Pair, within: Body) -> int:
         """What the pair's flag knows when it leaves the statement of `within` that sets it."""
         if pair.tail:
-            steps = self.offered(pair.tail, pair.body)
+            steps = self.passed_on(pair.tail, pair.body)
         else:
             steps = -1
             for point in pair.sets:
@@ -108,12 +114,12 @@ class Walk:
 
     def _delivered(self, pair: Pair) -> int:
         if pair.loop is None:
-            return self.offered(pair, pair.body)
+            return self._offered(pair, pair.body)
         if pair.loop is not self._body.owner:
-            return self._entering.get(pair, 0)
+            return self._entering.get(pair.leader or pair, 0)
         if pair.lag > len(self._earlier):
             return 0
-        return self._earlier[-pair.lag].offered(pair, self._body)
+        return self._earlier[-pair.lag]._offered(pair, self._body)
 
     def _issued(self, pipe: str, before: int) -> int:
         steps = span(0, self._body.end if self._earlier else before)

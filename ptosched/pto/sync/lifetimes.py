@@ -24,7 +24,7 @@ class End(NamedTuple):
     pair: Pair
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Chain:
     """Pairs that are linked, and so have one id; or one pair with an id for each trip of its lag."""
 
@@ -37,6 +37,10 @@ class Chain:
     @property
     def width(self) -> int:
         return max(1, self.pairs[0].lag)
+
+
+def _links(pair: Pair) -> list[Pair | None]:
+    return [pair.head, pair.tail, pair.entry, pair.exit, pair.leader]
 
 
 class Lifetimes:
@@ -56,7 +60,7 @@ class Lifetimes:
                 seen.add(pair)
                 members = [pair]
                 for member in members:
-                    links = dict.fromkeys([member.head, member.tail, member.entry, member.exit])
+                    links = dict.fromkeys([*_links(member), *member.twins])
                     members += (new := [link for link in links if link and link not in seen])
                     seen.update(new)
                 ends = [end for member in members for end in self._ends(member)]
@@ -66,11 +70,12 @@ class Lifetimes:
 
     def is_near(self, pair: Pair, position: int) -> bool:
         """Whether the pair's own part of its chain may be in use at a position."""
-        body, first, last = pair.body, pair.after, pair.before
+        body, first, last = pair.body, max(pair.after, 0), pair.before
         if pair.loop:
-            body, first, last = pair.loop.body, pair.loop.index, pair.loop.index
+            body, first, last = pair.scope.body, pair.scope.index, pair.scope.index
         start = self.position(Point(body, first), Role.DRAIN)
-        return start <= position <= self.position(Point(body, last + 1), Role.PRIME)
+        stop = self.position(Point(body, min(last + 1, len(body.statements))), Role.PRIME)
+        return start <= position <= stop
 
     def _number(self, body: Body) -> None:
         for statement in body.statements:
@@ -90,9 +95,11 @@ class Lifetimes:
             if pair.after < exit_at < pair.before and (loop := pair.body.owner):
                 yield End(Point(loop.body, loop.index + 1), Role.DRAIN, pair)
             return
+        if pair.leader:
+            return
         link = pair.entry or pair.exit
-        home = link.body if link else pair.loop.body
-        index = index_in(home, pair.loop.body, pair.loop.index)
+        home = link.body if link else pair.scope.body
+        index = index_in(home, pair.scope.body, pair.scope.index)
         if not pair.entry:
             yield End(Point(home, index), Role.PRIME, pair)
         if not pair.exit and not pair.before <= exit_at <= pair.after:

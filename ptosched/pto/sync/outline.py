@@ -26,7 +26,7 @@ def span(first: int, end: int) -> int:
     return ((1 << end - first) - 1) << first
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Body:
     """A block, or both blocks of an `scf.while`. An `else` that is not written has none."""
 
@@ -48,7 +48,7 @@ class Body:
         return [body.owner for body in self.outwards() if isinstance(body.owner, Repeat)]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Statement:
     op: Op
     body: Body
@@ -58,22 +58,22 @@ class Statement:
     inner: list[Body] = field(default_factory=list)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Action(Statement):
     """One op, or a vector scope: nothing can be put between its steps."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Order(Statement):
     signal: Signal | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Choice(Statement):
     """Exactly one of `inner` runs."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Repeat(Statement):
     loop: Loop | None = None
     runs: bool = False
@@ -82,7 +82,7 @@ class Repeat(Statement):
     """Whether it may make a second."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Exit(Statement):
     """The `scf.condition` between the two blocks of an `scf.while`."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ptosched.pto.sync.facts import Route
-from ptosched.pto.sync.outline import Body, Repeat
+from ptosched.pto.sync.outline import Body, Repeat, Statement
 
 
 class Point(NamedTuple):
@@ -20,7 +20,7 @@ class Point(NamedTuple):
         return statements[self.index].first if self.index < len(statements) else self.body.end
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Pair:
     """A flag that is set after statement `after` of a body, and waited for before `before`.
 
@@ -45,6 +45,34 @@ class Pair:
     tail: "Pair | None" = None
     entry: "Pair | None" = None
     exit: "Pair | None" = None
+    twins: list["Pair"] = field(default_factory=list)
+    """Carried pairs in other arms of `branch` that use this one's flag, and have no links."""
+    branch: Statement | None = None
+    leader: "Pair | None" = None
+
+    @property
+    def scope(self) -> Statement:
+        """The statement before and after which a carried flag is set."""
+        scope = self.branch or self.loop
+        assert scope
+        return scope
+
+    def adopt(self, other: "Pair", branch: Statement) -> None:
+        for twin in (other, *other.twins):
+            twin.leader = self
+            self.twins.append(twin)
+        self.branch, other.twins, other.branch = branch, [], None
+
+    def detach(self) -> None:
+        """Give a carried flag its own prime and drain."""
+        leader = self.leader or self
+        if entry := leader.entry:
+            entry.raise_wait(entry.before)
+        if leaving := leader.exit:
+            leaving.raise_set(leaving.after)
+        for twin in leader.twins:
+            twin.leader = None
+        leader.twins, leader.branch = [], None
 
     def raise_set(self, after: int) -> None:
         """Put the set after a statement of the pair's own body. It can only come later so."""

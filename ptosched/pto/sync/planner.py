@@ -5,22 +5,37 @@ if it is a loop's, for those with earlier trips. A step's latest producer is ser
 question is asked again, so a pair that others imply is never made.
 """
 
+from collections.abc import Hashable
 from functools import partial
 
 from ptosched.pto.sync.conflicts import MAX_LAG, Conflicts
 from ptosched.pto.sync.facts import ALL, PIPES
 from ptosched.pto.sync.knowledge import NOTHING, Known, Need, Waits, Walk
+from ptosched.pto.sync.links import Linker
 from ptosched.pto.sync.outline import Action, Body, Outline, Repeat, Statement, span
 from ptosched.pto.sync.overlap import Lag
 from ptosched.pto.sync.placement import Placer
-from ptosched.pto.sync.plan import Plan, Point
+from ptosched.pto.sync.plan import Pair, Plan, Point
 
 
 def plan_of(outline: Outline) -> Plan:
     planner = _Planner(outline)
     planner.fence()
     planner.body(outline.top)
+    planner.plan.pairs = _without_outdone(planner.plan.pairs)
     return planner.plan
+
+
+def _without_outdone(pairs: list[Pair]) -> list[Pair]:
+    """Of two flags that are waited for in the same places, the one that is set later does for both."""
+    latest: dict[Hashable, Pair] = {}
+    outdone = set()
+    for pair in sorted(pairs, key=lambda pair: -pair.after):
+        if not (pair.head or pair.tail or pair.entry or pair.exit or pair.leader or pair.twins):
+            key = pair.route, pair.body, pair.loop, pair.lag, *pair.waits
+            if latest.setdefault(key, pair).after > pair.after:
+                outdone.add(pair)
+    return [pair for pair in pairs if pair not in outdone]
 
 
 class _Planner:
@@ -29,7 +44,7 @@ class _Planner:
         self._outline = outline
         self._conflicts = Conflicts(outline)
         self._waits = Waits()
-        self._placer = Placer(outline, self._conflicts)
+        self._linker = Linker()
         self._deferred = False
 
     def fence(self) -> None:
@@ -50,19 +65,24 @@ class _Planner:
         for statement in body.statements:
             for inner in statement.inner:
                 self.body(inner)
+            self._linker.gather(statement)
         walks = [self._walk(body, [])]
         known = self._trip(body, walks[0], NOTHING, None)
         loop = body.owner
         if not (isinstance(loop, Repeat) and loop.repeats):
             return
         # Only a counted loop can tell its trips apart, to give each its own event id.
-        most = MAX_LAG if self._placer.can_rotate(loop) else 1
+        most = MAX_LAG if self._can_rotate(loop) else 1
         for trips in range(1, most + 1):
             self._deferred = False
             walks.append(self._walk(body, walks[:]))
             known = self._trip(body, walks[-1], known, Lag(loop, trips, trips == most), walks[0])
             if not self._deferred:
                 break
+
+    def _can_rotate(self, loop: Repeat) -> bool:
+        counted = loop.loop
+        return bool(counted and self._outline.kernel.module.type_of(counted.counter) == "index")
 
     def _walk(self, body: Body, earlier: list[Walk]) -> Walk:
         return Walk(self._outline, self.plan, self._waits, body, earlier)
@@ -75,7 +95,8 @@ class _Planner:
             ask = partial(self._need, producers, lag)
             while isinstance(found := walk.visit(statement, known, ask), Need):
                 if self._is_for_a_flag(found):
-                    pair = self._placer.pair(found, statement, first or walk, lag)
+                    placer = Placer(self._outline, self._conflicts, body, found, lag)
+                    pair = placer.pair(self._linker, first or walk)
                     self.plan.pairs.append(pair)
                     self._waits.add(pair)
                     if pair.body is body and pair.before < statement.index:

@@ -27,7 +27,9 @@ def remedies(outline: Outline, pairs: list[Pair]) -> Iterator[Remedy]:
     """For pairs of one route. Some remedy exists unless there is just one, with no length."""
 
     def held_up(pipe: str, body: Body, first: int, end: int) -> int:
-        steps = span(Point(body, first).next_step, Point(body, max(first, end)).next_step)
+        steps = span(
+            Point(body, max(first, 0)).next_step, Point(body, max(first, end, 0)).next_step
+        )
         weight: int = _TRIPS ** min(len(body.loops()), _MAX_DEPTH)
         return (steps & outline.on_pipe[pipe]).bit_count() * weight
 
@@ -58,7 +60,7 @@ def is_shut(pair: Pair) -> bool:
 
 def shut(pair: Pair, after: int) -> None:
     """Wait for the flag as soon as it is set, after that statement."""
-    _unlink(pair)
+    pair.detach()
     pair.loop, pair.lag = None, 0
     pair.raise_set(after)
     pair.raise_wait(after + 1)
@@ -71,13 +73,6 @@ def _plain_set(pair: Pair) -> list[Point]:
 def _merge(kept: Pair, other: Pair) -> None:
     after, before = max(kept.after, other.after), min(kept.before, other.before)
     for pair in (kept, other):
-        _unlink(pair)
+        pair.detach()
         pair.raise_set(after)
         pair.raise_wait(before)
-
-
-def _unlink(pair: Pair) -> None:
-    if entry := pair.entry:
-        entry.raise_wait(entry.before)
-    if leaving := pair.exit:
-        leaving.raise_set(leaving.after)

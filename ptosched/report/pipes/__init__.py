@@ -1,0 +1,1 @@
+"""Private. Views of the pipes report."""
