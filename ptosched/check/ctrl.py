@@ -19,9 +19,8 @@ from ptosched.check.ctrl_cases import (
     either_of,
     forget,
     given,
-    leaves,
 )
-from ptosched.check.ctrl_machine import Fault, Machine, Word
+from ptosched.check.ctrl_machine import MAX_CASES, Fault, Machine, Word, pruned
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.control import Loop, branch_of, loop_of
 from ptosched.pto.ctrl.registers import Register
@@ -29,8 +28,6 @@ from ptosched.pto.integers import Integers
 
 Version = tuple[Integers, Op]
 """A function, with the constants of its module."""
-
-_MAX_CASES = 96
 
 
 def check_state(register: Register, before: Version, after: Version) -> Fault | None:
@@ -141,10 +138,11 @@ class _Comparison:
         if has_trips is False:
             self._old.state, new.state = entry
             self._observations, new.accesses = counts
-        elif has_trips is not True:
+        elif isinstance(has_trips, Split):
             self._old.state, ran, skipped = _merged(loop.op, self._states(), entry)
+            if given(skipped, {has_trips.question}) != ran:
+                skipped = pruned(skipped, MAX_CASES, self._old.state)
             new.state = choose(has_trips, ran, skipped)
-        self._simplify()
 
     def _trip(self, loop: Loop, new_loop: Loop) -> None:
         """Run the body from a guess that must hold on entry and at the end of each trip."""
@@ -157,6 +155,9 @@ class _Comparison:
         new.state = new_top
         self._block(loop.body, new_loop.body)
         new.state = forget(new.state, lambda question: new.is_asked_inside(question, new_loop.op))
+        if new.state != new_top:
+            # Half, so that what is left is still whole when the restore after the loop needs it.
+            new.state = pruned(new.state, MAX_CASES // 2, old.state)
 
         if not varies and old.state != old_top:
             self._old_varies.add(loop.op)
@@ -184,16 +185,6 @@ class _Comparison:
             self._observe(was, f"'{was.name}' would see")
         if not is_kept:
             self._old.state = self._new.state = Word(was)
-
-    def _simplify(self) -> None:
-        """Keeps the work linear: of too many cases, only those that need no restore are kept."""
-        if sum(1 for _ in leaves(self._new.state)) > _MAX_CASES:
-            wanted = self._old.state
-
-            def if_useful(word: Word | None) -> Word | None:
-                return word if word and word in (wanted, Word(word.symbol)) else None
-
-            self._new.state = combine(if_useful, self._new.state)
 
     def _states(self) -> tuple[Cases, Cases]:
         return self._old.state, self._new.state

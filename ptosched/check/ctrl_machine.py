@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from ptosched.check.ctrl_cases import Cases, answer_to, choose, combine, given
+from ptosched.check.ctrl_cases import Cases, answer_to, choose, combine, given, leaves
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto import arithmetic
 from ptosched.pto.control import Loop, branch_of, yielded
@@ -12,6 +12,7 @@ from ptosched.pto.ctrl.registers import Register
 from ptosched.pto.integers import Integers
 
 _ONES = 2**64 - 1
+MAX_CASES = 128
 _SCALAR_OPS = ("constant", "andi", "ori", "cmpi")
 _CONNECTIVES = {"andi": lambda a, b: a and b, "ori": lambda a, b: a or b, "ugt": lambda a, b: a > b}
 
@@ -36,6 +37,13 @@ def with_bits(word: Word | None, cleared: int, ones: int) -> Word | None:
         return None
     kept = word.kept & ~cleared & ~ones
     return Word(word.symbol if kept else None, kept, word.ones & ~cleared | ones)
+
+
+def pruned(state: Cases, limit: int, logical: Cases = None) -> Cases:
+    """Keeps the work linear: of too many cases, only those that need no restore stay known."""
+    if sum(1 for _ in leaves(state)) <= limit:
+        return state
+    return combine(lambda w: w if w and w in (logical, Word(w.symbol)) else None, state)
 
 
 def guard_numbers(header: str) -> tuple[int, int]:
@@ -150,7 +158,8 @@ class Machine:
         return Word(self._symbols.setdefault(term, len(self._symbols)))
 
     def _run_branch(self, op: Op) -> None:
-        truth, entry = given(self._truth(op.operands[0]), self.running), self.state
+        truth = given(self._truth(op.operands[0]), self.running)
+        entry = pruned(self.state, MAX_CASES)
         states, results = [entry, entry], []
         for arm, block in enumerate(op.blocks()):
             self.state = entry

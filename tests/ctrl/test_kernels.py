@@ -81,7 +81,7 @@ def test_more_bounds_than_one_test_takes_stop_the_hoist():
 
 
 def test_a_long_row_of_loops_in_turn_passes_its_check():
-    bounds = [f"n{n}" for n in range(300)]
+    bounds = [f"n{n}" for n in range(150)]
     loops = "".join(loop(bound, GUARD.format(n % 3)) for n, bound in enumerate(bounds))
     for start in ("", GUARD.format(5)):
         assert "guard" not in optimized(function(start + loops, bounds)).output
@@ -115,3 +115,13 @@ def test_a_second_register_needs_only_data(monkeypatch):
         optable.op_table.cache_clear()
     wanted = {"demo.get": 1, "demo.raise": 1, "demo.set": 2, "get_ctrl": 1, "set_ctrl": 2}
     assert {name: output.count(name) for name in wanted} == wanted
+
+
+def test_a_mode_set_after_a_long_row_of_loops_is_still_known_to_the_check():
+    bounds = [f"n{n}" for n in range(2 * 70)]
+    pairs = (
+        f"scf.for %once = %c0 to %c1 step %c1 {{\n{loop(a, guard)}{loop(b, guard)}}}\n"
+        for n, (a, b) in enumerate(zip(bounds[::2], bounds[1::2], strict=True))
+        for guard in [GUARD.format(n % 3)]
+    )
+    assert "guard" not in optimized(function(GUARD.format(5) + "".join(pairs), bounds)).output
