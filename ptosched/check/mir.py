@@ -128,8 +128,9 @@ def _changed_dataflow(
             yield writer, f"this would no longer be the last write of {cell[0]}"
     for index, name in sorted(new.reads_after_kill - old.reads_after_kill):
         yield index, f"this would read {name} after it is marked as killed"
-    for index, name in sorted(new.updates_of_nothing - old.updates_of_nothing):
-        yield index, f"this would write a part of {name} before the write that starts it"
+    for (index, name), start in old.updates.items():
+        if new.updates[index, name] != start:
+            yield index, f"this would write its part of {name} into another value"
 
 
 class _Replay:
@@ -138,11 +139,12 @@ class _Replay:
     def __init__(self, function: Function, code: _Code) -> None:
         self._function = function
         self._killed: set[_Cell] = set()
-        self._written: set[str] = set()
+        self._starts: dict[str, int] = {}
         self.writers: dict[_Cell, int | None] = {}
         self.reads: dict[tuple[int, _Cell], int | None] = {}
         self.reads_after_kill: set[tuple[int, str]] = set()
-        self.updates_of_nothing: set[tuple[int, str]] = set()
+        self.updates: dict[tuple[int, str], int] = {}
+        """For each write of a subregister: the whole or `undef` write that it adds to."""
         for index, instruction in code:
             self._read(index, instruction.operands)
             self._write(index, [operand for operand in instruction.operands if operand.writes])
@@ -160,15 +162,16 @@ class _Replay:
 
     def _write(self, index: int, results: Sequence[Operand]) -> None:
         for result in results:
-            if result.lanes and "undef" not in result.flags and result.name not in self._written:
-                self.updates_of_nothing.add((index, result.name))
+            if result.lanes and "undef" not in result.flags:
+                self.updates[index, result.name] = self._starts.get(result.name, _BEFORE_THE_BLOCK)
+            else:
+                self._starts[result.name] = index
             if result.lanes and not result.flags.isdisjoint(("undef", "dead")):
                 self.writers.update(dict.fromkeys(self._cells(result._replace(lanes=None))))
         for result in results:
             cells = self._cells(result)
             self.writers.update(dict.fromkeys(cells, index))
             self._killed.difference_update(cells)
-            self._written.add(result.name)
 
     def _cells(self, operand: Operand) -> list[_Cell]:
         if operand.is_virtual:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import cast
 
 from ptosched.amdgpu.mir.opcodes import OpcodeFacts, opcode_facts
 from ptosched.amdgpu.mir.program import Block, Function, Instruction, Operand
@@ -12,6 +13,15 @@ from ptosched.sched.model import STRUCTURAL, Model, SchedClass
 from ptosched.sched.regions import is_boundary
 
 _ALLOCATABLE = ("$vgpr", "$agpr", "$sgpr")
+
+
+def instruction_of(instr: Instr) -> Instruction:
+    return cast(Instruction, instr.origin)
+
+
+def piece_of(reg: Reg) -> tuple[str, range]:
+    """The virtual register and its lanes."""
+    return cast(tuple[str, range], reg.identity)
 
 
 class Describer:
@@ -40,12 +50,13 @@ class Describer:
         return instrs
 
     def _cut(self, name: str, cuts: set[int]) -> list[tuple[int, Reg]]:
-        bank, size = self._function.classes[name]
+        bank, size, _ = self._function.classes[name]
         pieces = []
         for start, stop in pairwise(sorted({0, size, *cuts})):
             lanes = "_".join(f"sub{lane}" for lane in range(start, stop))
             shown = name if stop - start == size else f"{name}.{lanes}"
-            pieces.append((start, Reg(shown, "register", bank, stop - start)))
+            piece = name, range(start, stop)
+            pieces.append((start, Reg(shown, "register", bank, stop - start, identity=piece)))
         return pieces
 
     def _instr(self, instruction: Instruction) -> Instr:

@@ -5,33 +5,43 @@ from collections.abc import Mapping
 
 from ptosched.amdgpu.mir.program import Function
 
-# The allocator needs more than are ever live at once, since tuples are contiguous and aligned.
-_SPARE = {"vgpr": 3, "agpr": 0, "sgpr": 6}
+# Kept free near the most that LLVM may allocate, where a poor fit makes it spill.
+_SPARE_VECTORS = 3
+_SPARE_SCALARS = 6
 _SIMDS = 4
 _LARGEST_WORK_GROUP = 1024
+_ACCUMULATOR_ALIGNMENT = 4
 
 
-def waves_with(function: Function, peaks: Mapping[str, int]) -> int:
+def waves_with(function: Function, counts: Mapping[str, int]) -> int:
     """The occupancy at these register counts. Below the function's least, LLVM spills instead."""
-    waves = function.target.occupancy(peaks["vgpr"], peaks["sgpr"], peaks.get("agpr", 0))
+    waves = function.target.occupancy(counts["vgpr"], counts["sgpr"], counts["agpr"])
     return min(function.occupancy, max(waves, _least_waves(function)))
 
 
-def limits_for(function: Function, waves: int, peaks: Mapping[str, int]) -> dict[str, int]:
-    """VGPRs and AGPRs share a file, in which each takes its own peak, wherever that is."""
-    target = function.target
-    vectors, scalars = target.budget(waves)
-    unspilled = target.budget(_least_waves(function)).vector
-    if requested := _number(function, "amdgpu-num-vgpr"):
-        unspilled = min(unspilled, requested * 2 if target.accumulator_registers else requested)
+def limits_for(function: Function, waves: int, counts: Mapping[str, int]) -> dict[str, int]:
+    """AGPRs share the VGPRs' file. They keep what they have in `counts`, and a share of the rest."""
+    vectors, scalars = function.target.budget(waves)
     scalars = min(scalars, _number(function, "amdgpu-num-sgpr") or scalars)
-    limits = {"vgpr": min(vectors, unspilled, target.vector_registers), "sgpr": scalars}
-    if peaks["agpr"]:
-        # LLVM allocates no more than half of what it may use to either kind.
-        unused = max(0, vectors - peaks["vgpr"] - peaks["agpr"])
-        limits["agpr"] = min(peaks["agpr"] + unused // 4, unspilled // 2)
-        limits["vgpr"] = min((vectors - limits["agpr"]) // 4 * 4, unspilled // 2)
-    return {bank: max(1, limit - _SPARE[bank]) for bank, limit in limits.items()}
+    most, limits = most_vectors(function), {}
+    if counts["agpr"]:
+        most = _most_in_all(function) // 2
+        unused = max(0, vectors - counts["vgpr"] - counts["agpr"])
+        limits["agpr"] = min(counts["agpr"] + unused // 4, most)
+        vectors -= limits["agpr"] + -limits["agpr"] % _ACCUMULATOR_ALIGNMENT
+    limits |= {"vgpr": min(vectors, most - _SPARE_VECTORS), "sgpr": scalars - _SPARE_SCALARS}
+    return {bank: max(1, limit) for bank, limit in limits.items()}
+
+
+def most_vectors(function: Function) -> int:
+    """The VGPRs past which LLVM spills."""
+    return min(_most_in_all(function), function.target.vector_registers)
+
+
+def _most_in_all(function: Function) -> int:
+    most = function.target.budget(_least_waves(function)).vector
+    files = 2 if function.target.accumulator_registers else 1
+    return min(most, _number(function, "amdgpu-num-vgpr") * files or most)
 
 
 def _least_waves(function: Function) -> int:

@@ -1,39 +1,44 @@
-"""Scheduling one function. Its occupancy is that of its worst region, so that comes first."""
+"""Scheduling one function, whose regions all have to fit the registers of one occupancy."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, cast
+from copy import copy
+from typing import NamedTuple
 
 from ptosched.amdgpu.mir.aliasing import Aliasing
-from ptosched.amdgpu.mir.describe import Describer
+from ptosched.amdgpu.mir.allocation import allocated
+from ptosched.amdgpu.mir.describe import Describer, instruction_of
 from ptosched.amdgpu.mir.liveness import live_before, live_out_of_blocks
 from ptosched.amdgpu.mir.occupancy import limits_for, waves_with
 from ptosched.amdgpu.mir.ordering import memory_edges
-from ptosched.amdgpu.mir.program import Function, Instruction
+from ptosched.amdgpu.mir.program import Function
+from ptosched.amdgpu.mir.search import best_order, restated
 from ptosched.ir.source import Source
-from ptosched.sched.graph import Edge
 from ptosched.sched.instr import Instr, Reg
 from ptosched.sched.model import Model
-from ptosched.sched.pressure import Lifetimes, follow
+from ptosched.sched.pressure import follow
 from ptosched.sched.problem import Problem
 from ptosched.sched.regions import Coverage, Region, split
 from ptosched.sched.result import BlockResult, FunctionResult, RegionResult, Rewrite
-from ptosched.sched.search import Budget, schedule
-from ptosched.sched.strategy import Candidate
 
-_BANKS = ("vgpr", "agpr", "sgpr")
+_MOST_ATTEMPTS = 10
 
 
-class _Task(NamedTuple):
-    """A region, with what does not depend on the register limits."""
+class _Attempt(NamedTuple):
+    """An order for each region, with the registers that LLVM would allocate for them all."""
 
-    block: int
-    region: Region
-    live_out: list[Reg]
-    edges: list[Edge]
+    results: Sequence[RegionResult]
+    registers: Mapping[str, int]
+    waves: int
 
+    def peak(self, bank: str) -> int:
+        """The most that are live at once in any region."""
+        lifetimes = ((result.problem.lifetimes, result.after.order) for result in self.results)
+        peaks = (follow(each, order).peak[each.sets.index(bank)] for each, order in lifetimes)
+        return max(peaks, default=0)
 
-def instructions_of(region: Region) -> list[Instruction]:
-    return [cast(Instruction, instr.origin) for instr in region.instrs]
+    def rating(self) -> tuple[int, int, int]:
+        trials = [result.after for result in self.results]
+        return -self.waves, sum(t.excess for t in trials), sum(t.cycles for t in trials)
 
 
 class Planner:
@@ -41,83 +46,103 @@ class Planner:
         self._source, self._function, self._model = source, function, model
         describer = Describer(source, function, model)
         self._blocks = [describer.block(block) for block in function.blocks]
-        live_out = live_out_of_blocks(function.blocks, self._blocks)
-        self._lifetimes = [
-            Lifetimes(instrs, sorted(live), _BANKS)
-            for instrs, live in zip(self._blocks, live_out, strict=True)
-        ]
-        aliasing = Aliasing(function.ir)
-        self._tasks = [
-            _Task(index, region, live, list(memory_edges(instructions_of(region), aliasing)))
-            for index, instrs in enumerate(self._blocks)
-            for region, live in reversed(list(_regions_from_the_end(instrs, live_out[index])))
-        ]
-        self._input_peaks = self._peaks({})
-
-    def scheduled(self, effort: int) -> FunctionResult:
-        """Aim for the most waves; where some region cannot reach them, let all have its room."""
-        limits = limits_for(self._function, self._function.occupancy, self._input_peaks)
-        problems = [self._problem(task, limits) for task in self._tasks]
-        results = {
-            index: schedule(problem, Budget.of(effort))
-            for index, problem in enumerate(problems)
-            if any(problem.excess_of(range(problem.graph.size)))
-        }
-        peaks = self._peaks(results)
-        reachable = limits_for(self._function, waves_with(self._function, peaks), peaks)
-        reachable = {bank: max(limit, peaks[bank]) for bank, limit in reachable.items()}
-        for index, task in enumerate(self._tasks):
-            if reachable != limits:
-                problem = self._problem(task, reachable)
-                results[index] = _better(schedule(problem, Budget.of(effort)), results.get(index))
-            elif index not in results:
-                results[index] = schedule(problems[index], Budget.of(effort))
-        return self._result(results)
+        self._live_out = live_out_of_blocks(function.blocks, self._blocks)
+        registers = allocated(function, self._blocks, self._live_out)
+        waves = waves_with(function, registers)
+        limits, aliasing = limits_for(function, waves, registers), Aliasing(function.ir)
+        self._block_of: list[int] = []
+        results = []
+        for index, instrs in enumerate(self._blocks):
+            for region, live in reversed(
+                list(_regions_from_the_end(instrs, self._live_out[index]))
+            ):
+                edges = memory_edges(list(map(instruction_of, region.instrs)), aliasing)
+                problem = Problem(region, model, live, limits=limits, extra_edges=edges)
+                results.append(RegionResult.unchanged(problem))
+                self._block_of.append(index)
+        self._input = _Attempt(results, registers, waves)
 
     def unchanged(self) -> FunctionResult:
-        waves = waves_with(self._function, self._input_peaks)
-        limits = limits_for(self._function, waves, self._input_peaks)
-        problems = (self._problem(task, limits) for task in self._tasks)
-        return self._result(dict(enumerate(map(RegionResult.unchanged, problems))))
+        return self._result(self._input)
 
-    def _problem(self, task: _Task, limits: Mapping[str, int]) -> Problem:
-        return Problem(
-            task.region, self._model, task.live_out, limits=limits, extra_edges=task.edges
-        )
+    def scheduled(self, effort: int) -> FunctionResult:
+        """Aim for the most waves, and use fewer registers until the allocation allows them.
 
-    def _peaks(self, results: Mapping[int, RegionResult]) -> dict[str, int]:
-        """Over the whole function, with these tasks in their new order."""
-        orders = [list(range(len(instrs))) for instrs in self._blocks]
-        for index, result in results.items():
-            block, region, *_ = self._tasks[index]
-            orders[block][region.start : region.end] = (
-                region.start + n for n in result.after.order
+        Where that cannot be done, start over with the room of the most waves that were reached.
+        """
+        function, attempts = self._function, [self._input]
+        waves = function.occupancy
+        limits = limits_for(function, waves, self._input.registers)
+        for _ in range(_MOST_ATTEMPTS):
+            attempts.append(attempt := self._attempt(limits, attempts[-1], effort))
+            if attempt.waves >= waves:
+                break
+            if not (limits := self._tightened(limits, attempt, waves)):
+                best = max(attempts, key=lambda each: each.waves)
+                waves, limits = best.waves, limits_for(function, best.waves, best.registers)
+        most = max(attempts, key=lambda each: each.waves)
+        limits = limits_for(function, most.waves, most.registers)
+        rivals = (self._under(limits, each) for each in attempts if each.waves == most.waves)
+        return self._result(min(rivals, key=_Attempt.rating))
+
+    def _attempt(self, limits: Mapping[str, int], previous: _Attempt, effort: int) -> _Attempt:
+        results = []
+        for known, restatement in zip(
+            previous.results, self._under(limits, previous).results, strict=True
+        ):
+            is_tighter = all(limits[bank] <= old for bank, old in known.problem.limits.items())
+            is_settled = previous is not self._input and is_tighter and not restatement.after.excess
+            results.append(restatement if is_settled else best_order(restatement, effort))
+        blocks = [list(instrs) for instrs in self._blocks]
+        for index, result in zip(self._block_of, results, strict=True):
+            region = result.problem.region
+            blocks[index][region.start : region.end] = (
+                region.instrs[n] for n in result.after.order
             )
-        peaks = [follow(*pair).peak for pair in zip(self._lifetimes, orders, strict=True)]
-        return {
-            bank: max((p[index] for p in peaks), default=0) for index, bank in enumerate(_BANKS)
-        }
+        registers = allocated(self._function, blocks, self._live_out)
+        return _Attempt(results, registers, waves_with(self._function, registers))
 
-    def _result(self, results: Mapping[int, RegionResult]) -> FunctionResult:
+    def _tightened(
+        self, limits: Mapping[str, int], attempt: _Attempt, waves: int
+    ) -> dict[str, int]:
+        """Lower limits for the banks that took too much; none if these were already out of reach."""
+        room, lower = limits_for(self._function, waves, attempt.registers), dict(limits)
+        for bank, limit in limits.items():
+            if (over := attempt.registers[bank] - room[bank]) > 0:
+                if (peak := attempt.peak(bank)) > limit:
+                    return {}
+                lower[bank] = max(1, peak - (over + 1) // 2 - 1)
+        return {} if lower == limits else lower
+
+    def _under(self, limits: Mapping[str, int], attempt: _Attempt) -> _Attempt:
+        results = []
+        for result in attempt.results:
+            problem = copy(result.problem)
+            problem.limits = dict(limits)
+            results.append(restated(problem, result))
+        return attempt._replace(results=results)
+
+    def _result(self, attempt: _Attempt) -> FunctionResult:
         function = self._function
         regions: list[list[RegionResult]] = [[] for _ in function.blocks]
-        for index, task in enumerate(self._tasks):
-            regions[task.block].append(results[index])
+        for index, result in zip(self._block_of, attempt.results, strict=True):
+            regions[index].append(result)
         labels = (f"bb.{block.number}" for block in function.blocks)
-        before, after = (self._occupancy(p) for p in (self._input_peaks, self._peaks(results)))
-        change = Rewrite("occupancy", self._source.line(function.start), f"{before} -> {after}")
+        change = f"expected {_occupancy(self._input)} -> {_occupancy(attempt)}"
         return FunctionResult(
             name=function.name,
             target=function.target.name,
             model=self._model,
             blocks=list(map(BlockResult, regions, labels)),
             coverage=Coverage.of(instr for instrs in self._blocks for instr in instrs),
-            rewrites=[change] if function.classes else [],
+            rewrites=[Rewrite("occupancy", self._source.line(function.start), change)]
+            * bool(function.classes),
         )
 
-    def _occupancy(self, peaks: Mapping[str, int]) -> str:
-        counts = ", ".join(f"{count} {bank.upper()}s" for bank, count in peaks.items() if count)
-        return f"{waves_with(self._function, peaks)} waves ({counts})"
+
+def _occupancy(attempt: _Attempt) -> str:
+    counts = (f"{count} {bank.upper()}s" for bank, count in attempt.registers.items() if count)
+    return f"{attempt.waves} waves ({', '.join(counts)})"
 
 
 def _regions_from_the_end(
@@ -126,13 +151,4 @@ def _regions_from_the_end(
     live, position = live_out.copy(), len(instrs)
     for region in reversed(split(instrs)):
         live, position = live_before(instrs[region.end : position], live), region.end
-        yield region, sorted(live)
-
-
-def _better(result: RegionResult, frugal: RegionResult | None) -> RegionResult:
-    """A search with more room may miss the order that one with less room found."""
-    if frugal is None:
-        return result
-    order = Candidate(frugal.strategy, list(frugal.after.order), frugal.reasons)
-    rivals = result, RegionResult(result.problem, order)
-    return min(rivals, key=lambda rival: (rival.after.excess, rival.after.cycles))
+        yield region, sorted(live, key=lambda reg: reg.name)

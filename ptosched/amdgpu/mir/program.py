@@ -8,6 +8,7 @@ from ptosched.amdgpu.targets import Target
 from ptosched.ir.source import Source, Span
 
 Bank = Literal["vgpr", "agpr", "sgpr"]
+BANKS: tuple[Bank, ...] = ("vgpr", "agpr", "sgpr")
 
 
 class RegisterClass(NamedTuple):
@@ -15,6 +16,7 @@ class RegisterClass(NamedTuple):
 
     bank: Bank
     size: int
+    alignment: int
 
 
 class Operand(NamedTuple):
@@ -88,13 +90,17 @@ class Argument(NamedTuple):
 
 
 class Function(NamedTuple):
-    """`occupancy` is the most waves that LDS and attributes allow, whatever the registers."""
+    """`occupancy` is the most waves that LDS and attributes allow, whatever the registers.
+
+    `replays_loads` is set unless XNACK is absent or switched off.
+    """
 
     name: str
     start: int
     target: Target
     stated_chip: str
     is_kernel: bool
+    replays_loads: bool
     occupancy: int
     arguments: Mapping[str, Argument]
     classes: Mapping[str, RegisterClass]

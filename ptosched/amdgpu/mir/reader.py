@@ -64,6 +64,7 @@ def _function(
         target=target,
         stated_chip=ir.attributes.get("target-cpu", ""),
         is_kernel=bool(_KERNEL.search(text, *details)),
+        replays_loads=target.generation == "gfx9" and "-xnack" not in _features(ir),
         occupancy=min(int(occupancy[1] if occupancy else 0) or target.max_waves, target.max_waves),
         arguments=_arguments(source, details),
         classes=register_classes(source, blocks, declared),
@@ -82,8 +83,11 @@ def _target(source: Source, start: int, ir: IRFunction, mcpu: str | None) -> Tar
     except InputError as error:
         stated = source.text.find(f'"target-cpu"="{chip}"')
         raise InputError(source.locate(max(stated, 0) or start), error.diagnostic.message) from None
-    is_wide = "+wavefrontsize64" in ir.attributes.get("target-features", "")
-    return target.with_wave_size(64) if is_wide else target
+    return target.with_wave_size(64) if "+wavefrontsize64" in _features(ir) else target
+
+
+def _features(ir: IRFunction) -> list[str]:
+    return ir.attributes.get("target-features", "").split(",")
 
 
 def _blocks(source: Source, value: Span) -> list[Block]:

@@ -74,9 +74,12 @@ def _is_run(numbers: list[int]) -> bool:
 
 @lru_cache(maxsize=256)
 def parse_class(name: str) -> RegisterClass:
-    """A class that can be in either vector file (`av_32`) counts as VGPRs, as LLVM prefers."""
+    """A class that can be in either vector file (`av_32`) starts out as VGPRs."""
     if name in ("_", "sgpr", "vgpr", "agpr", "vcc"):
         raise ValueError("instruction selection has not run; use -stop-before=machine-scheduler")
     if not (found := _CLASS.fullmatch(name)) or int(found[2]) > 1024:
         raise ValueError(f"unknown register class '{name}'")
-    return RegisterClass("vgpr" if name[:2] == "av" else _BANKS[found[1]], -(-int(found[2]) // 32))
+    bank, size = "vgpr" if name[:2] == "av" else _BANKS[found[1]], -(-int(found[2]) // 32)
+    if bank == "sgpr":
+        return RegisterClass(bank, size, size if size <= 2 else 4)
+    return RegisterClass(bank, size, 2 if "align2" in name else 1)

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from ptosched.amdgpu.mir.planning import instructions_of
+from ptosched.amdgpu.mir.describe import instruction_of
 from ptosched.amdgpu.mir.program import Block, Instruction, Program
 from ptosched.amdgpu.mir.round_trip import narrow_vcc_suffixes
 from ptosched.ir.source import Edit, Source, Span
@@ -28,7 +28,7 @@ def rewritten(program: Program, results: Sequence[FunctionResult]) -> Source:
 def _block_edits(source: Source, block: Block, regions: Sequence[RegionResult]) -> Iterator[Edit]:
     moved: set[Span] = set()
     for region in regions:
-        instructions = instructions_of(region.problem.region)
+        instructions = list(map(instruction_of, region.problem.instrs))
         moved.update(instruction.span for instruction in instructions)
         slots = [_lines(source, block, instruction) for instruction in instructions]
         for slot, node in zip(slots, region.after.order, strict=True):

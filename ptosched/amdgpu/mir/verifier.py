@@ -39,7 +39,21 @@ def register_classes(
         if operand.lanes and operand.lanes.stop > classes[name].size:
             problem = f"{name} is a '{names[name]}', which has no sub{operand.lanes[-1]}"
             raise InputError(source.locate(place), problem)
+    for name in _copied_with_accumulators(blocks, classes):
+        if names[name].startswith("av_"):
+            classes[name] = classes[name]._replace(bank="agpr")
     return classes
+
+
+def _copied_with_accumulators(
+    blocks: Sequence[Block], classes: Mapping[str, RegisterClass]
+) -> set[str]:
+    """One of these that could be in either vector file will be an AGPR."""
+    copies = (each for block in blocks for each in block.instructions if each.opcode == "COPY")
+    sides = ([op.name for op in copy.operands if op.is_virtual] for copy in copies)
+    return {
+        name for names in sides if any(classes[n].bank == "agpr" for n in names) for name in names
+    }
 
 
 def verify_blocks(source: Source, blocks: Sequence[Block]) -> None:
