@@ -13,14 +13,12 @@ from ptosched.amdgpu.operands import (
     BadOperand,
     Operand,
     Symbols,
-    is_scalar,
-    is_vector,
-    is_virtual,
     parse_operand,
 )
 from ptosched.amdgpu.parser import Statement, Word
 from ptosched.amdgpu.program import Instruction
 from ptosched.amdgpu.targets import Target
+from ptosched.amdgpu.variants import variant, widened
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Source
 
@@ -30,9 +28,6 @@ _MODIFIER = re.compile(
 )
 # These name a register, except on an instruction with the trait given.
 _ALSO_REGISTERS = {"scc": "vmem", "a16": "image"}
-_DPP = re.compile(r"quad_perm|dpp8|row_\w+|wave_\w+")
-# These mark a volatile or atomic access, or one meant for other waves.
-_COHERENT = ("glc", "dlc", "scc", "sc0", "sc1", "scope")
 # The field va_vdst, in bits 15:12, is 0.
 _DRAINS_VALU = re.compile(r"(?i)0x0*[\da-f]{1,3}|[1-3]?\d{1,3}|40[0-8]\d|409[0-5]|.*va_vdst\(0\).*")
 _VCC_NAMES = ("vcc", "vcc_lo")
@@ -92,11 +87,11 @@ class Decoder:
             return Instruction(name, "", traits, (whole,), reads=self._expand(opcode.reads))
         positional, modifiers = self._split(words, opcode.traits)
         operands = [self._operand(word) for word in positional]
-        opcode = _variant(opcode, name, operands, modifiers)
+        opcode = variant(opcode, name, operands, modifiers)
         if len(operands) > opcode.operands or "unknown" in opcode.traits:
             return self._unknown(name, operands)
         self._require(opcode, name, positional, start)
-        return self._known(name, opcode, _widened(opcode, operands), modifiers)
+        return self._known(name, opcode, widened(opcode, operands), modifiers)
 
     def _split(
         self, words: Sequence[Word], traits: frozenset[str]
@@ -137,7 +132,10 @@ class Decoder:
         named = _registers(operands)
         found = Instruction(name, "", UNKNOWN_TRAITS, tuple(operands), sources=named)
         found.reads = found.writes = named
-        found.event, found.counters = ANY_EVENT, self._counters.raised_by(ANY_EVENT)
+        if name.startswith("v_"):  # no vector arithmetic raises a counter
+            found.traits -= {"opaque"}
+        else:
+            found.event, found.counters = ANY_EVENT, self._counters.raised_by(ANY_EVENT)
         return found
 
     def _known(
@@ -179,81 +177,6 @@ def _registers(operands: Sequence[Operand]) -> tuple[str, ...]:
 def _results(opcode: Opcode, operands: int) -> int:
     is_short = operands < opcode.operands and not opcode.traits.isdisjoint(("compare", "carry"))
     return opcode.results - is_short
-
-
-def _with(opcode: Opcode, *traits: str, **fields: int) -> Opcode:
-    return opcode._replace(traits=opcode.traits.union(traits), **fields)  # type: ignore[arg-type]
-
-
-def _variant(
-    opcode: Opcode, name: str, operands: Sequence[Operand], modifiers: dict[str, str]
-) -> Opcode:
-    """What the operands and modifiers make of the opcode."""
-    if any(operand.text.lower().endswith(("vccz", "execz")) for operand in operands):
-        opcode = _with(opcode, "unmodelled")
-    if "valu" in opcode.traits:
-        if name.endswith("_dpp") or any(map(_DPP.fullmatch, modifiers)):
-            opcode = _with(opcode, "dpp", *["tied"] * ("compare" not in opcode.traits))
-        is_half = bool(operands and operands[0].registers and not operands[0].plain)
-        selects = "op_sel" in modifiers and "_pk_" not in name
-        if modifiers.get("dst_sel", "DWORD").upper() != "DWORD" or selects or is_half:
-            opcode = _with(opcode, *["tied", "partial"] * ("compare" not in opcode.traits))
-        return opcode
-    if "gds" in modifiers:
-        return Opcode(opcode.name, UNKNOWN_TRAITS)
-    if opcode.traits.isdisjoint(("load", "store", "atomic")):
-        return opcode
-    return _memory_variant(opcode, operands, modifiers)
-
-
-def _memory_variant(
-    opcode: Opcode, operands: Sequence[Operand], modifiers: dict[str, str]
-) -> Opcode:
-    traits = opcode.traits
-    if "atomic" in traits or any(key in modifiers for key in _COHERENT):
-        opcode = _with(opcode, "ordered", "publishes")
-    elif "store" in traits and not opcode.name.startswith("scratch"):
-        opcode = _with(opcode, "publishes")
-    if "lds" in modifiers:
-        lds = ("to-lds", "fixed", "publishes")
-        return _with(opcode, *lds, results=0, optional=1)._replace(reads=(*opcode.reads, "m0"))
-    if "tfe" in modifiers or "lwe" in modifiers:
-        opcode = _with(opcode, "tied")
-    if "lds" in traits:
-        # Booth gives an offset as one more operand.
-        has_offset = len(operands) == opcode.operands + 1 and operands[-1].value is not None
-        return _with(opcode, operands=opcode.operands + has_offset)
-    if "atomic" in traits:
-        asks = "glc" in modifiers or "sc0" in modifiers or "RET" in modifiers.get("th", "").upper()
-        if "buffer" in traits or "image" in traits:
-            return _with(opcode, "tied", results=1) if asks else opcode
-        if len(operands) > opcode.operands:
-            return _with(opcode, results=1, operands=opcode.operands + 1)
-        if asks:  # Booth leaves out the data operand
-            return _with(opcode, "lossy", "fixed", results=1)
-    second = operands[1].registers if len(operands) > 1 else ()
-    if opcode.name.startswith("scratch") and any(map(is_scalar, second)):  # and here the offset
-        return _with(opcode, "lossy", "fixed", "publishes")
-    if "store" in traits and any(
-        len(o.registers) > 2 and is_vector(o.registers[0]) for o in operands
-    ):
-        return _with(opcode, "wide-store")
-    return opcode
-
-
-def _widened(opcode: Opcode, operands: list[Operand]) -> list[Operand]:
-    """Where a pair of physical registers is needed, Booth names only the first."""
-    places: Sequence[int] = ()
-    if "pairs" in opcode.traits:
-        places = range(len(operands))
-    elif opcode.name.startswith("global_") and operands and operands[-1].text.lower() == "off":
-        places = [opcode.results]
-    for place in places:
-        registers = operands[place].registers
-        if len(registers) == 1 and not is_virtual(first := registers[0]) and first[1:].isdigit():
-            pair = (first, f"{first[0]}{int(first[1:]) + 1}")
-            operands[place] = operands[place]._replace(registers=pair)
-    return operands
 
 
 def _event(name: str, traits: frozenset[str], has_result: bool) -> str:

@@ -41,6 +41,7 @@ class Duties:
 
     `follows` gives the earlier instructions that one may not pass, for that to be possible.
     `registers_at_exit` are those that phis copy there. `kept` waits stay as they are.
+    `watched` has every operation that one of these may name.
     """
 
     finish: dict[Instruction, list[Flight]] = field(default_factory=dict)
@@ -49,6 +50,11 @@ class Duties:
     registers_at_exit: dict[Block, set[str]] = field(default_factory=dict)
     kept: set[Instruction] = field(default_factory=set)
     watched: set[Instruction] = field(default_factory=set)
+    stand_ins: dict[Instruction, Instruction] = field(default_factory=dict)
+
+    def after_block(self, flight: Flight) -> Flight:
+        """The flight as later blocks know it."""
+        return Flight(self.stand_ins.get(flight.op, flight.op), flight.counter)
 
 
 @dataclass
@@ -58,6 +64,9 @@ class _State:
     ages: dict[Flight, int] = field(default_factory=dict)
     due: dict[Flight, frozenset[str]] = field(default_factory=dict)
     opaque: set[str] = field(default_factory=set)
+
+    def __len__(self) -> int:
+        return len(self.ages) + len(self.due)
 
     def absorb(self, other: "_State") -> bool:
         older = {f: age for f, age in other.ages.items() if age > self.ages.get(f, -1)}
@@ -79,21 +88,25 @@ def find_duties(function: Function) -> Duties:
     for instruction in function.instructions():
         for counter, count in instruction.counts.items():
             largest[counter] = max(count, largest.get(counter, 0))
+    stand_ins = function.stand_ins()
     settling = _with_feeders({b for b in function.blocks if _must_settle(b)})
 
     def run(block: Block, state: _State, duties: Duties | None = None) -> _State:
-        return _Walk(state, largest, duties or Duties()).through(block, block in settling)
+        return _Walk(state, largest, duties or Duties(stand_ins=stand_ins)).through(
+            block, block in settling
+        )
 
     states = [_State() for _ in function.blocks]
     if not function.is_kernel:
         states[0].ages = {Flight(CALLER, counter): 0 for counter in largest}
-    duties = Duties(registers_at_exit=_phi_registers(function))
+    duties = Duties(registers_at_exit=_phi_registers(function), stand_ins=stand_ins)
     for block, state in zip(
         function.blocks, forward(function, states, run, _State.absorb), strict=True
     ):
         run(block, state, duties)
     for flights in (*duties.finish.values(), *duties.at_exit.values()):
         duties.watched.update(flight.op for flight in flights)
+    duties.watched.update(stand_ins)
     return duties
 
 
@@ -173,10 +186,14 @@ class _Walk:
             self._make_due(flight, gates)
 
     def through(self, block: Block, settles: bool) -> _State:
-        for instruction in block.instructions:
+        issued_at: dict[Instruction, int] = {}
+        read_at: dict[str, int] = {}
+        for position, instruction in enumerate(block.instructions):
+            issued_at[instruction] = position
+            read_at.update(dict.fromkeys(instruction.reads, position))
             if instruction.counts:
                 self._wait(instruction)
-            for gate in _gates_of(instruction):
+            for gate in sorted(_gates_of(instruction)):
                 self._pass_gate(instruction, gate)
             for counter in instruction.counters:
                 self._issue(instruction, counter.name)
@@ -185,12 +202,15 @@ class _Walk:
             self._duties.at_exit[block] = list(self._unserved)
         else:
             for flight, gates in self._unserved.items():
-                earlier = flight._replace(local=False)
-                leaving.due[earlier] = gates | leaving.due.get(earlier, gates)
-        for counter, queue in self._queues.items():
+                # A load whose result the block goes on to read is complete by its end anyway.
+                since = issued_at[flight.op] if flight.local else -1
+                if all(read_at.get(register, -1) <= since for register in flight.op.loaded):
+                    earlier = self._duties.after_block(flight)
+                    leaving.due[earlier] = gates | leaving.due.get(earlier, gates)
+        for name, queue in self._queues.items():
             for flight, stamp in reversed(queue):  # the oldest run of an operation counts
-                age = min(self._issued[counter] - stamp, self._largest[counter])
-                leaving.ages[Flight(flight.op, counter)] = age
+                age = min(self._issued[name] - stamp, self._largest[name])
+                leaving.ages[self._duties.after_block(flight)] = age
         return leaving
 
     def _issue(self, op: Instruction, counter: str) -> None:

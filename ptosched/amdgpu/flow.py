@@ -1,17 +1,22 @@
 """The control-flow graph, and what flows along it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from heapq import heappop, heappush
 from typing import TypeVar
 
 from ptosched.amdgpu.layout import Layout
-from ptosched.amdgpu.program import Block, Function, Instruction
+from ptosched.amdgpu.program import Allowance, Block, Function, Instruction
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Source
 
-State = TypeVar("State")
+State = TypeVar("State", bound=Sized)
+Live = Sequence[set[str]]
+"""By block, the registers that are live after it."""
+
 _RETURN_ADDRESS = ("s30", "s31")
+# A live register takes far less room and time than an access in flight.
+_REGISTERS_A_FACT = 4
 _STEERS = re.compile("branch|subvector|setvskip|setpc|s_rfe")
 
 
@@ -80,13 +85,14 @@ def forward(
     grow, and have finitely many steps to take, so this ends.
     """
     queue = list(range(len(function.blocks)))
-    queued = set(queue)
+    queued, allowance = set(queue), Allowance(function)
     while queue:
         queued.remove(index := heappop(queue))
         block = function.blocks[index]
         if not block.successors:
             continue
         leaving = run(block, states[index])
+        allowance.spend(len(leaving))
         for successor in block.successors:
             if absorb(states[successor.index], leaving) and successor.index not in queued:
                 queued.add(successor.index)
@@ -94,16 +100,17 @@ def forward(
     return states
 
 
-def live_out(function: Function) -> list[set[str]]:
-    """The registers that are live after each block. A phi reads in the block that it names."""
+def live_out(function: Function) -> Live:
+    """A phi reads in the block that it names."""
     leaving: list[set[str]] = [set() for _ in function.blocks]
     incoming = phi_inputs(function)
     for block in function.blocks:
         leaving[block.index].update(incoming.get(block.label, ()))
-    pending = dict.fromkeys(function.blocks)
+    pending, allowance = dict.fromkeys(function.blocks), Allowance(function)
     while pending:
         block, _ = pending.popitem()
         live = leaving[block.index].copy()
+        allowance.spend(len(live) // _REGISTERS_A_FACT)
         for instruction in reversed(block.instructions):
             step_back(live, instruction)
         for predecessor in block.predecessors:

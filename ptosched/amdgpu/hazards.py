@@ -172,7 +172,7 @@ class Hazards:
     def _padding(
         self, code: Code, block: Block, placed: list[Instruction], unit: Unit
     ) -> list[Instruction]:
-        states, remedies = 0, {}
+        states, remedies = 0, dict[str, None]()
         for offset, second in enumerate(unit.instructions):
             for rule, first, distance, _ in self._links(code, block, placed, second):
                 if rule.states:

@@ -11,7 +11,7 @@ from ptosched.ir.source import Source
 
 _TARGET = re.compile(r'"?(?:[\w-]*-)?(?P<chip>[a-z]+\d\w*(?::[\w:+-]*)?)"?|"(?P<other>[^"]*)"')
 _CLOSERS = {".macro": ".endm", ".rept": ".endr", ".irp": ".endr", ".irpc": ".endr"}
-_UNCLOSED = (".amdgpu_metadata", ".amdgpu_pal_metadata", ".amd_kernel_code_t")
+_FOREIGN = (".amdgpu_metadata", ".amdgpu_pal_metadata", ".amd_kernel_code_t")
 _UNNAMED = "<unnamed>"
 
 
@@ -80,7 +80,7 @@ class Layout:
                 opened.append(statement)
             elif opened and name.startswith(_CLOSERS[directive(opened[-1])[0]]):
                 opened.pop()
-            elif name in _UNCLOSED and not arguments:
+            elif name in _FOREIGN and ".end_am" not in arguments:
                 opened.append(statement)
                 break
         if opened:
@@ -108,15 +108,17 @@ class Layout:
         for statement in self.statements:
             name = statement.head
             if statement.kind == "label":
-                is_declared = name in self._declared or name in self.kernels
-                is_local = name.startswith(".") or name.isdigit()
-                is_first = not has_code and current.name == _UNNAMED
-                if is_declared or (
-                    not is_local and (is_first or not (is_reached or name in targets))
-                ):
-                    if is_declared or has_code or current.name not in self._declared:
-                        yield current
-                        current, has_code = Routine(name, []), False
+                if name in self._declared or name in self.kernels:
+                    is_start = True
+                elif name.startswith(".") or name.isdigit():
+                    is_start = False
+                elif has_code:
+                    is_start = not (is_reached or name in targets)
+                else:
+                    is_start = current.name == _UNNAMED
+                if is_start:
+                    yield current
+                    current, has_code = Routine(name, []), False
                 is_reached |= name in targets
             elif statement.kind == "instruction":
                 traits = find_opcode(name.lower()).traits

@@ -32,6 +32,7 @@ _REGISTER = re.compile(
     rf"|(?P<special>{'|'.join(_SPECIAL)}))(?![\w.$@])|(?P<broken>%[\w.]*)",
     re.IGNORECASE,
 )
+_PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}|0x[0-9a-fA-F]{1,16}")
 _TRAP_REGISTERS = 16
 _VIRTUAL_REGISTERS = 10**9
 _WIDEST = 32
@@ -71,6 +72,13 @@ def is_scalar(register: str) -> bool:
 
 def is_virtual(register: str) -> bool:
     return register[0] == "%"
+
+
+def file_of(register: str) -> str:
+    """v, s or a for the registers that are allocated; nothing for VCC and the like."""
+    if is_virtual(register):
+        return register[2]
+    return register[0] if register[0] in "vsa" and register[1:].isdigit() else ""
 
 
 def parse_operand(text: str, target: Target, symbols: Symbols) -> Operand:
@@ -141,6 +149,8 @@ def evaluate(text: str, symbols: Symbols) -> int:
                 return _ARITHMETIC[type(action)](value_of(left), value_of(right))
         raise Unresolved(text)
 
+    if _PLAIN_NUMBER.fullmatch(text):
+        return int(text, 0)
     if len(text) > _LONGEST_EXPRESSION or not re.fullmatch(r"[\w.$\s()*+-]+", text):
         raise Unresolved(text)
     try:

@@ -1,17 +1,22 @@
 """From assembly text to statements, by grammar/amdgpu.lark."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
-from importlib.resources import files
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput
 
+from ptosched import grammar
 from ptosched.ir.diagnostics import InputError
-from ptosched.ir.source import Source, Span
+from ptosched.ir.source import Location, Source, Span
 
-MAX_LINES = 250_000
-MAX_OPERANDS = 4096
+MAX_WORDS = 600_000
+MAX_LINE_LENGTH = 2**20
+# A comment or a directive counts as one word, and so does a line end.
+_WORD = re.compile(r";.*|//.*|^[ \t]*+\.\w++[ \t].*|[^\s,:;]++|\n", re.MULTILINE)
+_LONG_LINE = re.compile(rf"^.{{{MAX_LINE_LENGTH + 1}}}", re.MULTILINE)
 
 Kind = Literal["label", "directive", "assignment", "marker", "instruction"]
 _KINDS: dict[str, Kind] = {
@@ -47,7 +52,7 @@ class Statement(NamedTuple):
 class _Statements(Transformer[Token, list[Statement]]):
     def instruction(self, tokens: list[Token]) -> Statement:
         head, *rest = tokens
-        words = (Word(t.rstrip(", \t"), t.start_pos or 0, t.endswith(",")) for t in rest)
+        words = (Word(t.rstrip(", \t"), t.start_pos or 0, t.rstrip().endswith(",")) for t in rest)
         return Statement("instruction", str(head), head.start_pos or 0, Span(0, 0), tuple(words))
 
     def start(self, items: list[Token | Statement]) -> list[Statement]:
@@ -73,11 +78,22 @@ def _placed(items: list[Token | Statement]) -> Iterator[Statement]:
 
 @cache
 def _lark() -> Lark:
-    grammar = files("ptosched.grammar").joinpath("amdgpu.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", transformer=_Statements())
+    return grammar.load("amdgpu.lark", transformer=_Statements())
+
+
+def _refuse_if_too_large(source: Source) -> None:
+    if len(source.text) <= MAX_WORDS:
+        return
+    if _LONG_LINE.search(source.text):
+        problem = f"a line is longer than the limit of {MAX_LINE_LENGTH:,} characters"
+        raise InputError(Location(source.name), problem)
+    if next(islice(_WORD.finditer(source.text), MAX_WORDS, None), None):
+        problem = f"more than the limit of {MAX_WORDS:,} words of assembly; split the file"
+        raise InputError(Location(source.name), problem)
 
 
 def parse(source: Source) -> list[Statement]:
+    _refuse_if_too_large(source)
     try:
         statements: list[Statement] = _lark().parse(source.text + "\n")  # type: ignore[assignment]
     except UnexpectedInput as error:

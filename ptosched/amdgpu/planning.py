@@ -6,14 +6,14 @@ from typing import NamedTuple
 from ptosched.amdgpu import waits
 from ptosched.amdgpu.describe import Describer
 from ptosched.amdgpu.duties import find_duties
-from ptosched.amdgpu.flow import live_out, step_back
+from ptosched.amdgpu.flow import Live, step_back
 from ptosched.amdgpu.hazards import Hazards
 from ptosched.amdgpu.machine import Classes, Machine
-from ptosched.amdgpu.program import Block, Function, Instruction
+from ptosched.amdgpu.program import Block, Function, Instruction, Unschedulable
 from ptosched.amdgpu.registers import register_use
 from ptosched.amdgpu.scoreboard import Ages, Scoreboard
 from ptosched.amdgpu.timing import WaitTiming, advance
-from ptosched.amdgpu.units import Unit, Unschedulable, frozen_stretches, units_of
+from ptosched.amdgpu.units import Unit, frozen_stretches, units_of
 from ptosched.ir.source import Source
 from ptosched.sched.graph import Edge
 from ptosched.sched.instr import Instr
@@ -30,7 +30,7 @@ _HINT_REACH = 5
 
 
 class Plan(NamedTuple):
-    """`frozen` gives, for each instruction with hazards that are not modelled, what stays for it."""
+    """`frozen` has the instructions whose hazards are not modelled, with what stays for each."""
 
     code: Code
     regions: Mapping[Block, Sequence[RegionResult]]
@@ -38,23 +38,26 @@ class Plan(NamedTuple):
     frozen: Mapping[Instruction, Sequence[Instruction]]
 
 
-def plan_function(source: Source, function: Function, model: Model, effort: int) -> Plan:
+def plan_function(
+    source: Source, function: Function, model: Model, effort: int, live: Live
+) -> Plan:
     """Raises Unschedulable for a function that must stay as it is."""
-    first = next(function.instructions())
-    if function.is_allocated and function.target.generation == "gfx11":
-        if function.target.wave_size == 64:
-            raise Unschedulable(first, "the hazards of wave64 code on gfx11 are not modelled")
-    return _Planner(source, function, model, effort).plan()
+    target = function.target
+    if function.is_allocated and (target.generation, target.wave_size) == ("gfx11", 64):
+        raise Unschedulable(function.start, "the hazards of wave64 code on gfx11 are not modelled")
+    return _Planner(source, function, model, effort, live).plan()
 
 
 class _Planner:
-    def __init__(self, source: Source, function: Function, model: Model, effort: int) -> None:
+    def __init__(
+        self, source: Source, function: Function, model: Model, effort: int, live: Live
+    ) -> None:
         self._function, self._model, self._effort = function, model, effort
         self._classes = Classes(model, function.target)
         self._describer = Describer(source, function, self._classes)
         self._duties = find_duties(function)
         self._hazards = Hazards(function)
-        self._live_out = live_out(function)
+        self._live_out = live
         self._machine = Machine(self._classes)
         self._limits: dict[str, int] = {}
         if not function.is_allocated:
@@ -85,7 +88,7 @@ class _Planner:
                 board.wait(counts)
                 self._machine.wait(counts)
             for successor in block.successors:
-                waits.absorb(entering[successor.index], waits.leaving(board))
+                waits.absorb(entering[successor.index], waits.leaving(board, duties))
             entering[block.index] = {}
         code = self._hazards.padded(waits.insert_waits(function, duties, ordered))
         coverage = Coverage.of(instr for instrs in described.values() for instr in instrs)

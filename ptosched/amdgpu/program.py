@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptosched.amdgpu.counters import Counter, Counters, Counts, counters_of
+from ptosched.amdgpu.counters import ANY_EVENT, Counter, Counters, Counts, counters_of
 from ptosched.amdgpu.operands import Operand
 from ptosched.amdgpu.targets import Target
 from ptosched.ir.diagnostics import Diagnostic
 from ptosched.ir.source import Source, Span
 
 ADDED = -1
+_MOST_PAIRS = 50_000
+_MOST_FACTS = 600_000
 
 
 class Address(NamedTuple):
@@ -53,8 +55,8 @@ class Instruction:
 
     @property
     def loaded(self) -> tuple[str, ...]:
-        """The registers that it writes only when it completes."""
-        return self.writes if self.counters and "call" not in self.traits else ()
+        """The registers that it is known to write only when it completes."""
+        return self.writes if self.counters and self.event != ANY_EVENT else ()
 
     @property
     def wait_states(self) -> int:
@@ -117,8 +119,39 @@ class Function:
     def obstruct(self, offset: int, reason: str) -> None:
         self.obstacle = self.obstacle or Obstacle(offset, reason)
 
+    def stand_ins(self) -> dict[Instruction, Instruction]:
+        """In a huge function, one store stands for all of its kind once its block has ended.
+
+        Stores may stay in flight to the end, so each block would otherwise list all before it.
+        """
+        stores = [i for i in self.instructions() if i.counters and not i.loaded]
+        first: dict[tuple[str, frozenset[str]], Instruction] = {}
+        if len(stores) * len(self.blocks) <= _MOST_PAIRS:
+            return {}
+        return {store: first.setdefault((store.event, store.traits), store) for store in stores}
+
     def instructions(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks for instruction in block.instructions)
+
+
+class Unschedulable(Exception):
+    """The function must stay as it is."""
+
+    def __init__(self, offset: int, reason: str) -> None:
+        self.obstacle = Obstacle(offset, reason)
+
+
+class Allowance:
+    """Bounds the time and memory of an analysis, by the facts that it carries between blocks."""
+
+    def __init__(self, function: Function) -> None:
+        self._start, self._left = function.start, _MOST_FACTS
+
+    def spend(self, facts: int) -> None:
+        self._left -= facts
+        if self._left < 0:
+            reason = "too many accesses or registers are live across too many blocks"
+            raise Unschedulable(self._start, reason)
 
 
 class Program(NamedTuple):

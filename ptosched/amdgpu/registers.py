@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ptosched.amdgpu.operands import is_virtual
+from ptosched.amdgpu.operands import file_of
 from ptosched.amdgpu.program import Block, Function, Instruction
 
 
@@ -17,20 +17,13 @@ class RegisterUse(NamedTuple):
     occupancy: int
 
 
-def _file(register: str) -> str:
-    """v, s or a; nothing for VCC and the like."""
-    if is_virtual(register):
-        return register[2]
-    return register[0] if register[1:].isdigit() else ""
-
-
 def register_use(
     function: Function, code: Mapping[Block, Sequence[Instruction]], live_out: Sequence[set[str]]
 ) -> RegisterUse:
     most: Counter[str] = Counter()
     if function.is_allocated:
         for register in {r for i in function.instructions() for r in i.reads + i.writes}:
-            if file := _file(register):
+            if file := file_of(register):
                 most[file] = max(most[file], int(register[1:]) + 1)
     else:
         for block, instructions in code.items():
@@ -40,13 +33,13 @@ def register_use(
 
 
 def _raise_to_peak(most: Counter[str], instructions: Sequence[Instruction], live: set[str]) -> None:
-    now = Counter(map(_file, live))
+    now = Counter(map(file_of, live))
 
     def enliven(registers: Sequence[str]) -> None:
         for register in registers:
             if register not in live:
                 live.add(register)
-                now[file := _file(register)] += 1
+                now[file := file_of(register)] += 1
                 most[file] = max(most[file], now[file])
 
     most |= now
@@ -54,5 +47,5 @@ def _raise_to_peak(most: Counter[str], instructions: Sequence[Instruction], live
         enliven(instruction.writes)
         for register in set(instruction.writes):
             live.remove(register)
-            now[_file(register)] -= 1
+            now[file_of(register)] -= 1
         enliven(() if "phi" in instruction.traits else instruction.reads)

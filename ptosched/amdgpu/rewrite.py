@@ -50,6 +50,7 @@ def _lines(
         if instruction.start == ADDED:
             added.append([indent, instruction.text])
         else:
-            yield from (*above[instruction], *added, [instruction.line])
+            yield from above[instruction] + added
+            yield [instruction.line]
             added = []
     yield from added

@@ -1,33 +1,19 @@
 """The pass: check the input's waits, reorder, put waits back, and check the result."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from ptosched.amdgpu.assembly import read
-from ptosched.amdgpu.flow import live_out
-from ptosched.amdgpu.machine import Classes, length, simulate, with_trips
-from ptosched.amdgpu.planning import Code, Plan, plan_function
-from ptosched.amdgpu.program import Function, Obstacle, Program
-from ptosched.amdgpu.registers import register_use
-from ptosched.amdgpu.results import as_run, summarise
-from ptosched.amdgpu.rewrite import block_edit
-from ptosched.amdgpu.section import Finding, FindingKind, FunctionWaits, Status, WaitsSection
-from ptosched.amdgpu.units import Unschedulable
-from ptosched.check.amdgpu.compare import find_fault
-from ptosched.check.amdgpu.inflight import check_waits
-from ptosched.check.amdgpu.paths import Fault
-from ptosched.check.amdgpu.spacing import certain_faults, close_pairs
-from ptosched.ir.diagnostics import Log, note
+from ptosched.amdgpu.job import Job
+from ptosched.amdgpu.program import Program
+from ptosched.amdgpu.section import WaitsSection
+from ptosched.ir.diagnostics import Log
 from ptosched.ir.passes import Outcome
-from ptosched.ir.source import Edit, Source
-from ptosched.sched.model import Model
 from ptosched.sched.model_file import load_model
-from ptosched.sched.regions import Coverage
-from ptosched.sched.result import BlockResult, FunctionResult, RegionResult, ScheduleSection
+from ptosched.sched.result import ScheduleSection
 
 _MODELS = Path(__file__).with_name("models")
-_MOST_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -40,7 +26,7 @@ class Schedule:
         source, model_named = program.source, cache(load_model)
         log.diagnostics += program.warnings
         jobs = [
-            _Job(source, function, model_named(self.model or function.target.model, _MODELS), log)
+            Job(source, function, model_named(self.model or function.target.model, _MODELS), log)
             for function in program.functions
         ]
         for job in jobs:
@@ -59,152 +45,3 @@ class Schedule:
             WaitsSection(self.apply, [waits for _, waits in results]),
         )
         return Outcome(output if self.apply else source, sections)
-
-
-@dataclass
-class _Job:
-    """One function on its way through the pass."""
-
-    source: Source
-    function: Function
-    model: Model
-    log: Log
-    status: Status = "left-alone"
-    plan: Plan | None = None
-    faults: list[Fault] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._classes = Classes(self.model, self.function.target)
-        self._input: Code = {block: block.instructions for block in self.function.blocks}
-
-    @property
-    def _output(self) -> Code:
-        is_taken = self.status in ("scheduled", "repaired")
-        return self.plan.code if self.plan and is_taken else self._input
-
-    def schedule(self, effort: int) -> None:
-        if self.function.obstacle:
-            self._leave_alone(self.function.obstacle)
-            return
-        self._examine()
-        try:
-            self.plan = plan_function(self.source, self.function, self.model, effort)
-        except Unschedulable as error:
-            self._leave_alone(error.obstacle)
-            return
-        self._note_what_stays(self.plan)
-        if self.faults:
-            self.status = "repaired"
-        else:
-            self.status = "scheduled" if self._is_gain(self.plan) else "no-gain"
-
-    def _leave_alone(self, obstacle: Obstacle) -> None:
-        message = f"'{self.function.name}' is left as it is: {obstacle.reason}"
-        self.log.warning(self.source.locate(obstacle.offset), message)
-        self.findings.append(Finding("left-alone", self.source.line(obstacle.offset), message))
-
-    def _examine(self) -> None:
-        waits, line = check_waits(self.function), self.source.line
-        hazards = certain_faults(close_pairs(self.function))
-        kinds: dict[FindingKind, list[Fault]] = {"missing-wait": waits.missing, "hazard": hazards}
-        for kind, faults in kinds.items():
-            self.faults += faults
-            for instruction, problem, cause in faults:
-                earlier = line(cause.start) if cause else 0
-                self.findings.append(Finding(kind, line(instruction.start), problem, earlier))
-        for wait in waits.needless:
-            message = f"'{wait.text}' has nothing to wait for"
-            self.findings.append(Finding("needless-wait", line(wait.start), message))
-
-    def _note_what_stays(self, plan: Plan) -> None:
-        unknown = {
-            i.name: i for i in reversed([*self.function.instructions()]) if "unknown" in i.traits
-        }
-        for instruction in reversed(unknown.values()):
-            message = f"'{instruction.name}' is not known in this form, so nothing moves across it"
-            self.log.warning(self.source.locate(instruction.start), message)
-        for count, (cause, stretch) in enumerate(plan.frozen.items()):
-            lines = [self.source.line(instruction.start) for instruction in stretch]
-            why = "pads for" if "nop" in cause.traits else "may have"
-            message = (
-                f"lines {min(lines)} to {max(lines)} stay as they are: "
-                f"'{cause.name}' {why} a hazard that is not modelled"
-            )
-            self.findings.append(Finding("left-alone", self.source.line(cause.start), message))
-            if count < _MOST_WARNINGS:
-                self.log.remark(self.source.locate(cause.start), message)
-
-    def _is_gain(self, plan: Plan) -> bool:
-        """Registers over the limit come first, and then cycles, with loops weighing more."""
-        regions = [region for results in plan.regions.values() for region in results]
-        if any(r.changed and r.after.excess < r.before.excess for r in regions):
-            return True
-        costs = [self._costs(code) for code in (self._input, plan.code)]
-        return costs[1] != costs[0] and all(map(int.__le__, costs[1], costs[0]))
-
-    def _costs(self, code: Code) -> list[int]:
-        """The model has no figure for a hint, so one that is lost counts as a cycle."""
-        once = [instruction for instructions in code.values() for instruction in instructions]
-        looped = list(with_trips(code))
-        return [
-            length(simulate(run, self._classes)) - sum("hint" in i.traits for i in run)
-            for run in ([once] if len(looped) == len(once) else [once, looped])
-        ]
-
-    def edits(self) -> list[Edit]:
-        changed = ((b, new) for b, new in self._output.items() if list(new) != b.instructions)
-        return [block_edit(self.source, block, new) for block, new in changed]
-
-    def check(self, new: Function, output: Source) -> bool:
-        fault = None if self._output is self._input else find_fault(self.function, new)
-        if fault:
-            text = output if fault.instruction in new.instructions() else self.source
-            name = self.function.name
-            message = f"the new order failed its check, so '{name}' is kept: {fault.problem}"
-            self.log.warning(text.locate(fault.instruction.start), message)
-            self.status = "check-failed"
-        return not fault
-
-    def warn_of_faults(self, applied: bool) -> None:
-        is_mended = applied and self.status == "repaired"
-        if is_mended and not any(i.counts for i in self.function.instructions()):
-            # Code that leaves all its waits to ptosched is not at fault.
-            self.faults = [fault for fault in self.faults if "in flight" not in fault.problem]
-        faults = sorted(self.faults, key=lambda fault: fault.instruction.start)
-        for instruction, problem, cause in faults[:_MOST_WARNINGS]:
-            notes = [note(self.source.locate(cause.start), "it is issued here")] if cause else []
-            message = problem + "; the output mends this" * is_mended
-            self.log.warning(self.source.locate(instruction.start), message, *notes)
-        for instruction, _, _ in faults[_MOST_WARNINGS:][:1]:
-            message = f"{len(faults) - _MOST_WARNINGS} more from here on; the report lists them"
-            self.log.warning(self.source.locate(instruction.start), message)
-
-    def results(self) -> tuple[FunctionResult, FunctionWaits]:
-        function, live = self.function, live_out(self.function)
-        runs, by_instruction = [], []
-        for code in (self._input, self._output):
-            events = simulate((i for block in code.values() for i in block), self._classes)
-            runs.append(summarise(self.source, events, register_use(function, code, live)))
-            by_instruction.append({event.instruction: event for event in events})
-        blocks = []
-        for block, regions in self.plan.regions.items() if self.plan else ():
-            if self._output is self._input:
-                regions = [RegionResult.unchanged(region.problem) for region in regions]
-            if regions:
-                timed = [as_run(region, *by_instruction) for region in regions]
-                blocks.append(BlockResult(timed, block.label))
-        coverage = self.plan.coverage if self.plan else Coverage.of(())
-        target = function.target
-        return FunctionResult(
-            function.name, target.name, self.model, blocks, coverage
-        ), FunctionWaits(
-            function.name,
-            self.source.line(function.start),
-            target.name,
-            target.wave_size,
-            function.is_allocated,
-            self.status,
-            *runs,
-            findings=sorted(self.findings, key=lambda finding: finding.line),
-        )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ptosched.amdgpu.flow import nearby
-from ptosched.amdgpu.program import Block, Function, Instruction, Obstacle
+from ptosched.amdgpu.program import Block, Function, Instruction, Unschedulable
 from ptosched.amdgpu.targets import facts
 
 _RELATIVE = re.compile(r"@(rel|gotpcrel)")
@@ -18,11 +18,6 @@ class Unit(NamedTuple):
     instructions: tuple[Instruction, ...]
     fillers: tuple[Instruction, ...] = ()
     is_frozen: bool = False
-
-
-class Unschedulable(Exception):
-    def __init__(self, instruction: Instruction, reason: str) -> None:
-        self.obstacle = Obstacle(instruction.start, reason)
 
 
 def frozen_stretches(
@@ -74,7 +69,7 @@ def _group_length(code: Sequence[Instruction], position: int) -> int:
     if "clause" in first.traits:
         count = first.operands[0].value
         if count is None:
-            raise Unschedulable(first, "the length of this clause is not known")
+            raise Unschedulable(first.start, "the length of this clause is not known")
         length = (count & _CLAUSE_LENGTH_MASK) + 1
         _check_clause(first, code[position + 1 : position + 1 + length], length)
         return 1 + length
@@ -101,7 +96,9 @@ def _getpc_length(code: Sequence[Instruction], position: int) -> int:
             halves.difference_update(instruction.reads)
     members = code[position : position + length]
     if not length or any(member.counters for member in members):
-        raise Unschedulable(code[position], "it depends on the distances between its instructions")
+        raise Unschedulable(
+            code[position].start, "it depends on the distances between its instructions"
+        )
     return length
 
 
@@ -114,4 +111,6 @@ def _check_clause(marker: Instruction, members: Sequence[Instruction], length: i
     else:
         if len(members) == length:
             return
-    raise Unschedulable(marker, f"this clause is not followed by {length} independent accesses")
+    raise Unschedulable(
+        marker.start, f"this clause is not followed by {length} independent accesses"
+    )

@@ -23,11 +23,11 @@ def absorb(ages: Ages, other: Ages) -> bool:
     return bool(younger)
 
 
-def leaving(board: Scoreboard) -> Ages:
+def leaving(board: Scoreboard, duties: Duties) -> Ages:
     """The state as the next block sees it."""
     ages: Ages = {}
     for flight, age in board.ages().items():
-        earlier = flight._replace(local=False)
+        earlier = duties.after_block(flight)
         ages[earlier] = min(age, ages.get(earlier, age))
     return ages
 
@@ -58,7 +58,7 @@ def insert_waits(
         board = Scoreboard(function.counters, duties, ages)
         for _ in walk(block, board):
             pass
-        return leaving(board)
+        return leaving(board, duties)
 
     states = [entry_ages(function, duties), *({} for _ in function.blocks[1:])]
     result: dict[Block, list[Unit]] = {block: [] for block in function.blocks}

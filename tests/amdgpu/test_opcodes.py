@@ -172,8 +172,8 @@ def test_latencies_are_those_of_llvm_mca(tool, chip):
 @pytest.mark.parametrize("chip", [*CHIPS, "gfx1102"])
 def test_occupancy_is_what_llc_prints(tool, chip):
     kernels = "".join(
-        f'define amdgpu_kernel void @k{v}_{s}() {{ call void asm sideeffect "", "~{{v{v}}},~{{s{s}}}"()'
-        "\n ret void }\n"
+        f"define amdgpu_kernel void @k{v}_{s}() {{\n"
+        f'call void asm sideeffect "", "~{{v{v}}},~{{s{s}}}"()\n ret void }}\n'
         for v in (10, 63, 64, 72, 95, 96, 120, 128, 168, 200, 255)
         for s in (20, 80, 93, 101)
     )

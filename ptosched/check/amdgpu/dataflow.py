@@ -76,7 +76,8 @@ def _crossings(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
                 yield Fault(instruction, "an instruction has crossed this one")
             count, furthest = count + 1, max(furthest, place[twins[instruction]])
         elif "alu-wait" in instruction.traits or instruction.name == "v_nop":
-            if not (is_cut and (instruction.text, count) in spacers):
+            is_there = is_cut and (instruction.text, count) in spacers
+            if not is_there:
                 yield Fault(instruction, "this wait for the ALU has been dropped or crossed")
 
 
@@ -84,7 +85,7 @@ def _broken_groups(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
     texts = [instruction.text for instruction in old.instructions]
     new_texts = [instruction.text for instruction in new.instructions]
     place = {instruction: index for index, instruction in enumerate(new.instructions)}
-    grouped = set()
+    grouped: set[int] = set()
     for index, instruction in enumerate(old.instructions):
         if instruction in twins:
             start, end = _extent(old.instructions, index)

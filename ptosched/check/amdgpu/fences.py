@@ -72,6 +72,7 @@ def fence_faults(
         for name, count in (item for i in function.instructions() for item in i.counts.items()):
             if function is old or name in widest:
                 widest[name] = max(count, widest.get(name, 0))
+    stand_ins = old.stand_ins()
     counters = {
         (block, name): (_Counter(block, name, None), _Counter(twin, name, proofs))
         for block, twin in zip(old.blocks, new.blocks, strict=True)
@@ -82,8 +83,10 @@ def fence_faults(
         flights = [(key, (-was, -1.0), (-now, -1.0)) for key, (was, now) in state.items()]
         for name in widest:
             before, after = counters[block, name]
-            for op, stamp in before.stamps.items():
-                flights.append((_Key(op, name, False), stamp, after.stamps[twins[op]]))
+            flights += (
+                (_Key(issued, name, False), stamp, after.stamps[twins[issued]])
+                for issued, stamp in before.stamps.items()
+            )
         leaving: _State = {}
         for (op, name, is_complete), was, now in flights:
             before, after = counters[block, name]
@@ -92,7 +95,7 @@ def fence_faults(
                 lives.append(life)
             if life.after == math.inf:
                 ages = before.total - was[0], after.total - now[0]
-                key = _Key(op, name, life.before < math.inf)
+                key = _Key(op and stand_ins.get(op, op), name, life.before < math.inf)
                 _cover(leaving, key, (min(ages[0], widest[name]), min(ages[1], widest[name])))
         return leaving
 

@@ -1,6 +1,7 @@
 """On every path, no register is touched while its load may be in flight; and every wait waits."""
 
 from collections import OrderedDict
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptosched.amdgpu.counters import ANY_EVENT, Counters, Counts
@@ -18,11 +19,15 @@ class WaitCheck(NamedTuple):
     proofs: dict[Instruction, Counts]
 
 
-class _State(NamedTuple):
+@dataclass
+class _State:
     """How few operations may follow each one in flight, and how high each counter may stand."""
 
     later: dict[tuple[Instruction, str], int]
     highest: dict[str, int]
+
+    def __len__(self) -> int:
+        return len(self.later)
 
 
 def check_waits(function: Function) -> WaitCheck:
@@ -64,7 +69,7 @@ class _Wave:
                 continue
             self._touch(instruction, instruction.reads, "read")
             self._touch(instruction, instruction.writes, "overwritten")
-            if "publishes" in instruction.traits and "fixed" in instruction.traits:
+            if "fixed" in instruction.traits:
                 self._hand_over(instruction)
             for counter in instruction.counters:
                 name, is_counted = counter.name, instruction.event != ANY_EVENT
@@ -73,11 +78,13 @@ class _Wave:
                 self._highest[name] = min(raised, counter.limit)
                 if instruction.loaded or instruction.event in ("lds", *counter.unordered):
                     self._launch(instruction, name, self._total[name])
-        later = {
-            (op, name): min(self._total[name] - number, self._counters.by_name[name].limit)
-            for name, flying in self._flying.items()
-            for op, number in flying.items()
-        }
+        later = {}
+        for name, flying in self._flying.items():
+            # Of stores that are alike, the youngest is the last to complete.
+            distinct = {op if op.loaded else op.traits: op for op in flying}
+            for op in distinct.values():
+                limit = self._counters.by_name[name].limit
+                later[op, name] = min(self._total[name] - flying[op], limit)
         return _State(later, self._highest)
 
     def _launch(self, op: Instruction, name: str, number: int) -> None:
@@ -114,27 +121,24 @@ class _Wave:
         for register in registers:
             for (event, name), op in self._loads.get(register, {}).items():
                 is_in_order = event == instruction.event and event in self._counters.overwrites
-                # What an unknown instruction does with its registers cannot be judged.
-                if op in self._flying[name] and event != ANY_EVENT:
-                    if how == "read" or not is_in_order:
-                        problem = f"{register} is {how} while its load may be in flight"
-                        self._report(instruction, op, problem)
+                if op in self._flying[name] and (how == "read" or not is_in_order):
+                    problem = f"{register} is {how} while its load may be in flight"
+                    self._report(instruction, op, problem)
 
     def _hand_over(self, instruction: Instruction) -> None:
-        for flying in self._flying.values():
+        is_call = "call" in instruction.traits
+        is_return = "indirect" in instruction.traits and instruction.sources == ("s30", "s31")
+        is_barrier = instruction.name in ("s_barrier", "s_barrier_signal")
+        for name, flying in self._flying.items() if is_call or is_return or is_barrier else ():
             for op in reversed(list(flying)):
-                if op not in flying or op.event == ANY_EVENT:
+                if op not in flying:
                     continue
-                if "call" in instruction.traits and op.loaded:  # the callee waits for it
+                if is_call and op.loaded:  # the callee waits for it
                     del flying[op]
-                elif instruction.sources == ("s30", "s31") and op.loaded and instruction.ends_block:
+                elif is_return and op.loaded:
                     problem = f"the function returns while {op.loaded[0]} may be in flight"
                     self._report(instruction, op, problem)
-                elif instruction.name in ("s_barrier", "s_barrier_signal"):
-                    if op.event == "lds" and op.traits & _WRITES_MEMORY:
-                        self._report(
-                            instruction, op, "an LDS store may be in flight at this barrier"
-                        )
-        for name, flying in self._flying.items() if "call" in instruction.traits else ():
+                elif is_barrier and op.event == "lds" and op.traits & _WRITES_MEMORY:
+                    self._report(instruction, op, "an LDS store may be in flight at this barrier")
             unordered = self._counters.by_name[name].unordered
             self._any_order[name] = any(op.event in unordered for op in flying)

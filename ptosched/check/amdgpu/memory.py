@@ -10,12 +10,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from random import Random
 
+from ptosched.amdgpu.operands import Operand
 from ptosched.amdgpu.program import Block, Instruction
 from ptosched.check.amdgpu.dataflow import Twins
 from ptosched.check.amdgpu.paths import Fault
 
 _BITS = 256
-_MODULUS = 2**_BITS
+_MODULUS = 1 << _BITS
 _CLOSE = 2**31
 _ARITHMETIC = re.compile(r"[sv]_(mov|add|sub|mul|lshl|lshlrev)(?:_nc|_co|_lo)?_[biu]32(?:_e\d\d)?")
 
@@ -25,27 +26,20 @@ def _addresses(block: Block) -> dict[Instruction, int]:
     unknown: dict[Hashable, int] = defaultdict(lambda: random.getrandbits(_BITS))
     held: dict[str, int] = defaultdict(lambda: random.getrandbits(_BITS))
 
-    def values(instruction: Instruction, is_address: bool) -> list[int]:
-        address = instruction.address
-        operands = address.parts if address and is_address else instruction.operands[1:]
-        return [
-            unknown[tuple(held[r] for r in operand.registers)]
-            if len(operand.registers) > 1
-            else held[operand.registers[0]]
-            if operand.plain
-            else random.getrandbits(_BITS)
-            if operand.value is None
-            else operand.value
-            for operand in operands
-        ]
+    def value(operand: Operand) -> int:
+        if len(operand.registers) > 1:
+            return unknown[tuple(held[register] for register in operand.registers)]
+        if operand.plain:
+            return held[operand.registers[0]]
+        return random.getrandbits(_BITS) if operand.value is None else operand.value
 
     found = {}
     for instruction in block.instructions:
         if (address := instruction.address) and address.size:
-            parts = values(instruction, is_address=True)
+            parts = list(map(value, address.parts))
             found[instruction] = unknown[address.scheme, *parts] if address.scheme else sum(parts)
         simple = not instruction.modifiers and _ARITHMETIC.fullmatch(instruction.name)
-        result = _compute(simple[1], values(instruction, is_address=False)) if simple else None
+        result = _compute(simple[1], [*map(value, instruction.operands[1:])]) if simple else None
         for register in instruction.writes:
             held.pop(register, None)
         if result is not None and instruction.operands[0].plain and instruction.writes:
@@ -56,20 +50,12 @@ def _addresses(block: Block) -> dict[Instruction, int]:
 
 
 def _compute(action: str, values: list[int]) -> int | None:
-    match action, values:
-        case "mov", [only]:
-            return only
-        case "add", [left, right]:
-            return left + right
-        case "sub", [left, right]:
-            return left - right
-        case "mul", [left, right]:
-            return left * right
-        case ("lshl", [value, amount]) | ("lshlrev", [amount, value]) if (
-            abs(_signed(amount)) < _CLOSE
-        ):
-            return int(value << amount % 32)
-    return None
+    if len(values) != 2:
+        return values[0] if action == "mov" else None
+    left, right = values[::-1] if action == "lshlrev" else values
+    if action.startswith("lshl"):
+        return left << right % 32 if abs(_signed(right)) < _CLOSE else None
+    return {"add": left + right, "sub": left - right, "mul": left * right}.get(action)
 
 
 def _signed(number: int) -> int:

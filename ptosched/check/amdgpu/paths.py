@@ -1,11 +1,11 @@
 """What the checks share: a fault, and following every path through a function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import NamedTuple, TypeVar
 
-from ptosched.amdgpu.program import Block, Function, Instruction
+from ptosched.amdgpu.program import Allowance, Block, Function, Instruction
 
-State = TypeVar("State")
+State = TypeVar("State", bound=Sized)
 
 
 class Fault(NamedTuple):
@@ -24,7 +24,7 @@ def entry_states(
 ) -> dict[Block, State]:
     """Sweep the blocks until no state grows. `merged` returns a state that covers both."""
     states = {block: first(block) for block in function.blocks}
-    stale = set(function.blocks)
+    stale, allowance = set(function.blocks), Allowance(function)
     while stale:
         for block in function.blocks:
             if block not in stale:
@@ -32,6 +32,7 @@ def entry_states(
             stale.remove(block)
             if block.successors:
                 leaving = through(block, states[block])
+                allowance.spend(len(leaving))
                 for successor in block.successors:
                     if (wider := merged(states[successor], leaving)) != states[successor]:
                         states[successor] = wider

@@ -42,18 +42,16 @@ def close_pairs(function: Function) -> Distances:
                     hazards.append(_Open(rule, instruction, registers, tuple(rule.until.values())))
         return frozenset(hazards)
 
+    def place(pair: tuple[Rule, Instruction, Instruction]) -> tuple[int, ...]:
+        return pair[2].start, -pair[1].start, rules.index(pair[0])
+
     if rules:
-        states = entry_states(function, lambda _: frozenset[_Open](), through, frozenset.union)
+        none: frozenset[_Open] = frozenset()
+        states = entry_states(function, lambda _: none, through, lambda one, other: one | other)
         for block in function.blocks:
             if not block.successors:  # the others have been run
                 through(block, states[block])
-    return dict(sorted(found.items(), key=lambda item: _place(*item[0], rules)))
-
-
-def _place(
-    rule: Rule, first: Instruction, second: Instruction, rules: list[Rule]
-) -> tuple[int, ...]:
-    return second.start, -first.start, rules.index(rule)
+    return {pair: found[pair] for pair in sorted(found, key=place)}
 
 
 def as_fault(rule: Rule, first: Instruction, second: Instruction, distance: int) -> Fault:

@@ -1,0 +1,101 @@
+"""What an instruction's operands and modifiers add to the facts of its opcode."""
+
+import re
+from collections.abc import Sequence
+
+from ptosched.amdgpu.opcodes import UNKNOWN_TRAITS, Opcode
+from ptosched.amdgpu.operands import Operand, file_of, is_scalar, is_vector, is_virtual
+
+_DPP = re.compile(r"quad_perm|dpp8|row_\w+|wave_\w+")
+# These mark a volatile or atomic access, or one meant for other waves.
+_COHERENT = ("glc", "dlc", "scc", "sc0", "sc1", "scope")
+
+
+def _with(opcode: Opcode, *traits: str, **fields: int) -> Opcode:
+    return opcode._replace(traits=opcode.traits.union(traits), **fields)  # type: ignore[arg-type]
+
+
+def variant(
+    opcode: Opcode, name: str, operands: Sequence[Operand], modifiers: dict[str, str]
+) -> Opcode:
+    if any(operand.text.lower().endswith(("vccz", "execz")) for operand in operands):
+        opcode = _with(opcode, "unmodelled")
+    if "valu" in opcode.traits:
+        return _valu_variant(opcode, name, operands, modifiers)
+    if "gds" in modifiers:
+        return Opcode(opcode.name, UNKNOWN_TRAITS)
+    if opcode.traits.isdisjoint(("load", "store", "atomic")):
+        return opcode
+    return _memory_variant(_store_width(opcode, operands), operands, modifiers)
+
+
+def _valu_variant(
+    opcode: Opcode, name: str, operands: Sequence[Operand], modifiers: dict[str, str]
+) -> Opcode:
+    is_dpp = name.endswith("_dpp") or any(map(_DPP.fullmatch, modifiers))
+    opcode = _with(opcode, "dpp") if is_dpp else opcode
+    if "compare" in opcode.traits or not operands:
+        return opcode
+    selects = modifiers.get("dst_sel", "DWORD").upper() != "DWORD"
+    preserves = selects and "PRESERVE" in modifiers.get("dst_unused", "PRESERVE").upper()
+    if is_dpp or preserves or operands[0].text.lower().endswith((".l", ".h")):
+        opcode = _with(opcode, "tied")
+    is_partial = selects or ("op_sel" in modifiers and "_pk_" not in name)
+    return _with(opcode, "partial") if is_partial else opcode
+
+
+def _memory_variant(
+    opcode: Opcode, operands: Sequence[Operand], modifiers: dict[str, str]
+) -> Opcode:
+    traits = opcode.traits
+    if "atomic" in traits or any(key in modifiers for key in _COHERENT):
+        opcode = _with(opcode, "ordered", "publishes")
+    elif "store" in traits and not opcode.name.startswith("scratch"):
+        opcode = _with(opcode, "publishes")
+    if "lds" in modifiers:
+        lds = ("to-lds", "fixed", "publishes")
+        return _with(opcode, *lds, results=0, optional=1)._replace(reads=(*opcode.reads, "m0"))
+    if "tfe" in modifiers or "lwe" in modifiers:
+        opcode = _with(opcode, "tied")
+    if "lds" in traits:
+        # Booth gives an offset as one more operand.
+        has_offset = len(operands) == opcode.operands + 1 and operands[-1].value is not None
+        return _with(opcode, operands=opcode.operands + has_offset)
+    if "atomic" in traits:
+        asks = "glc" in modifiers or "sc0" in modifiers or "RET" in modifiers.get("th", "").upper()
+        if "buffer" in traits or "image" in traits:
+            return _with(opcode, "tied", results=1) if asks else opcode
+        if len(operands) > opcode.operands:
+            return _with(opcode, results=1, operands=opcode.operands + 1)
+        if asks:  # Booth leaves out the data operand
+            return _with(opcode, "lossy", "fixed", results=1)
+    second = operands[1].registers if len(operands) > 1 else ()
+    if opcode.name.startswith("scratch") and any(map(is_scalar, second)):  # and here the offset
+        return _with(opcode, "lossy", "fixed", "publishes")
+    return opcode
+
+
+def _store_width(opcode: Opcode, operands: Sequence[Operand]) -> Opcode:
+    """Data of more than 64 bits is read late, except perhaps by a buffer with a scalar offset."""
+    is_wide = any(len(o.registers) > 2 and is_vector(o.registers[0]) for o in operands)
+    if not is_wide or opcode.traits.isdisjoint(("store", "atomic")) or "lds" in opcode.traits:
+        return opcode
+    is_sure = "image" not in opcode.traits and not (
+        "buffer" in opcode.traits and operands[-1].registers
+    )
+    return _with(opcode, "wide-store" if is_sure else "maybe-wide-store")
+
+
+def widened(opcode: Opcode, operands: list[Operand]) -> list[Operand]:
+    """Where a pair of physical registers is needed, Booth names only the first."""
+    places: Sequence[int] = ()
+    if "pairs" in opcode.traits:
+        places = range(len(operands))
+    elif opcode.name.startswith("global_") and operands and operands[-1].text.lower() == "off":
+        places = [opcode.results]
+    for place in places:
+        registers = operands[place].registers
+        if len(registers) == 1 and not is_virtual(first := registers[0]) and file_of(first):
+            pair = (first, f"{first[0]}{int(first[1:]) + 1}")
+            operands[place] = operands[place]._replace(registers=pair)
+    return operands
