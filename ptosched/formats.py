@@ -31,6 +31,7 @@ _LINE_STARTS = {
     "PTX": r"\.version \d|\.target sm_",
     "assembly for another processor": r"(?:movq|pushq|retq|stp|ldp)\b",
 }
+_LONE_CARRIAGE_RETURN = re.compile(r"\r[^\r\n]")
 _SNIFFED_CHARACTERS = 1 << 16
 
 
@@ -54,6 +55,9 @@ def format_of(source: Source) -> Format:
 
 
 def read(source: Source, input_format: Format, options: Options, log: Log) -> Program:
+    if lone := _LONE_CARRIAGE_RETURN.search(source.text):
+        problem = "a line ends with CR alone; save the file with LF or CRLF line ends"
+        raise InputError(source.locate(lone.start()), problem)
     try:
         return _read(source, input_format, options, log)
     except InputError:
@@ -75,10 +79,10 @@ def _read(source: Source, input_format: Format, options: Options, log: Log) -> P
         from ptosched.amdgpu.mir import reader
 
         return reader.read(source, options.mcpu, options.function)
-    from ptosched.pto.module import Module
+    from ptosched.pto.module import read_module
     from ptosched.pto.verifier import verify
 
-    module = Module(source, options.pto_arch, options.function)
+    module = read_module(source, options.pto_arch, options.function)
     verify(module, log)
     return module
 

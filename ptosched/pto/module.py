@@ -1,7 +1,7 @@
 """A PTO file that has been read: its ops, and the questions that passes ask of their text."""
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.ops import Block, Op, Value, walk
@@ -38,7 +38,7 @@ class Module:
 
     def reread(self, source: Source) -> "Module":
         """What a pass has made of this module, read with the same options."""
-        return Module(source, self.arch, self.only_function)
+        return read_module(source, self.arch, self.only_function)
 
     @cached_property
     def all_functions(self) -> list[Op]:
@@ -149,3 +149,9 @@ class Module:
         if not self._aliases:
             return text
         return _ALIAS_USE.sub(lambda found: self._aliases.get(found[0], found[0]), text)
+
+
+@lru_cache(maxsize=1)
+def read_module(source: Source, arch: str | None, only_function: str | None) -> Module:
+    """A pass reads its output to check it, and the next pass starts from the same reading."""
+    return Module(source, arch, only_function)

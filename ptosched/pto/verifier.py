@@ -21,10 +21,16 @@ def verify(module: Module, log: Log) -> None:
             _verify_outside_scopes(module, op, log)
         elif op.name == "scf.for":
             _verify_loop(module, op, log)
-        elif op.name == "pto.ctrl_state_guard":
-            from ptosched.pto.ctrl.guard import verify_guard
+        elif op.name.endswith("_state_guard"):
+            _verify_guard(module, op, log)
 
-            verify_guard(module, op, log)
+
+def _verify_guard(module: Module, op: Op, log: Log) -> None:
+    from ptosched.pto.ctrl.guard import verify_guard
+    from ptosched.pto.ctrl.registers import guarded_by
+
+    if guarded_by(op):
+        verify_guard(module, op, log)
 
 
 def _verify_terminator(module: Module, op: Op, log: Log) -> None:

@@ -15,7 +15,7 @@ def build_graph(instrs: Sequence[Instr], extra: Iterable[Edge] = ()) -> Graph:
     by_name, implicit = _register_edges(instrs)
     edges = [*by_name, *memory_edges(instrs), *implicit, *_effect_edges(instrs)]
     edges += [*_pin_edges(instrs), *extra]
-    return Graph([instr.sched_class.latency for instr in instrs], edges)
+    return Graph([instr.sched_class.latency for instr in instrs], dict.fromkeys(edges))
 
 
 class _History:
@@ -98,7 +98,11 @@ def _effect_edges(instrs: Sequence[Instr]) -> Iterator[Edge]:
     for node, instr in enumerate(instrs):
         if instr.order in (Order.EFFECT, Order.FENCE):
             if previous is not None:
-                yield Edge(previous, node, "sync", 0, "side effects in original order")
+                reason = "side effects in original order"
+                if Order.FENCE in (instr.order, instrs[previous].order):
+                    side = "before" if instr.order is Order.FENCE else "after"
+                    reason = f"{side} scheduling barrier"
+                yield Edge(previous, node, "sync", 0, reason)
             previous = node
 
 

@@ -132,9 +132,8 @@ class Stream:
             offsets.append(range(start, len(self.classes) - first))
 
     def _issue(self, instr: Instr, sources: tuple[int, ...]) -> tuple[int]:
-        tied = self._producers.get(instr.tied, ())[-1:] if instr.tied else ()
-        if tied and self._copy.known and self._copy.slots:
-            copy = self._add(self._copy, tied, renamed=False)
+        if instr.tied and self._copy.known and self._copy.slots:
+            copy = self._add(self._copy, self._producers.get(instr.tied, ())[-1:], renamed=False)
             self.copies.add(copy)
             sources += (copy,)
         renamed = any(reg.pressure_set == self._renamed_set != "" for reg in instr.defs)

@@ -65,6 +65,9 @@ class Simulator:
             [first.interval_before(second, held) for second in classes]
             for first, held in zip(classes, self.held, strict=True)
         ]
+        delays = (delay for readers in stream.readers for _, delay in readers)
+        slowest = max([0, *self.latencies, *self.held, *map(max, self.intervals), *delays])
+        self.most_cycles = (len(self.kinds) + 1) * (3 * slowest + self.unit.release + 8)
         self.blockers = [1] * len(self.kinds)  # the one is its own dispatch
         self.value_readers = [0] * len(self.kinds)
         for number, sources in enumerate(stream.sources):
@@ -131,7 +134,7 @@ class _Run:
         for number in sequence:
             sources = stream.sources[number]
             if number in copies:
-                if left[sources[0]] > 1:
+                if sources and left[sources[0]] > 1:
                     self._holds[sources[0]] += 1
                     kept.append(number)
                 else:
@@ -166,8 +169,11 @@ class _Run:
         for_ports: list[int] = []
         for_units: list[int] = []
         sequence, age = self._sequence, self._age
-        cycle = self._unit.enter - _DISPATCH_TO_READY
-        while self._started < len(sequence):
+        first = self._unit.enter - _DISPATCH_TO_READY
+        for cycle in range(first, first + self._machine.most_cycles):
+            if self._started == len(sequence):
+                cycles = self._end + self._unit.leave
+                return Simulation(cycles, self._starts, self._units, self._register_stalls)
             if self._dispatched < len(sequence):
                 self._dispatch(cycle)
             # Dispatch learns of what has come free a cycle late.
@@ -181,9 +187,7 @@ class _Run:
                 self._hand_over(for_ports, cycle)
             if self._in_lines:
                 self._start_on_ports(cycle)
-            cycle += 1
-        cycles = self._end + self._unit.leave
-        return Simulation(cycles, self._starts, self._units, self._register_stalls)
+        raise AssertionError("the simulated unit has come to a halt")
 
     def _dispatch(self, cycle: int) -> None:
         first, machine = self._dispatched, self._machine

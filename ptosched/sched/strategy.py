@@ -96,15 +96,6 @@ def strategies(problem: Problem) -> Iterator[Strategy]:
     yield Strategy("stage by stage", True, height, frugal, margin=2, avoids_stalls=False)
     yield Strategy("source order from the bottom", False, nodes[::-1], frugal)
     yield Strategy("overlapping chains", True, rank, frugal, margin=2)
-    if problem.model.out_of_order:
-        # Independent chains overlap best when each starts a little after the one before it.
-        for lag in (1, 3, 8):
-            staggered = [4 * height[node] + lag * rank[node] for node in nodes]
-            yield Strategy("staggered chains", True, staggered, frugal, 1, avoids_stalls=False)
-            staggered = [4 * graph.depth[node] + lag * node for node in nodes]
-            yield Strategy(
-                "staggered source order", True, staggered, frugal, 1, avoids_stalls=False
-            )
     roomy = max(problem.limits.values(), default=0)
     for from_top, priority in ((False, depth), (True, height)) if roomy else ():
         end = "top" if from_top else "bottom"

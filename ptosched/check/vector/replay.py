@@ -22,7 +22,7 @@ from ptosched.pto import arithmetic, syntax
 from ptosched.pto.control import Loop, loop_of
 from ptosched.pto.module import Module
 
-_NO_MEANING = re.compile(r"ptosched\.copy = \d+ : i32,?|\s+")
+_NO_MEANING = re.compile(r",\s*ptosched\.copy = \d+ : i32|ptosched\.copy = \d+ : i32,?|\s+")
 _INTEGER_WORDS = re.compile(r"nsw|nuw|exact")
 _POINTER_CASTS = ("pto.castptr", "pto.inttoptr", "pto.ptrtoint")
 

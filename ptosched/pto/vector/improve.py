@@ -21,7 +21,7 @@ _TRIAL_SHARE = 0.15
 # A larger factor has to pay for its code with at least this part of the scope's cycles.
 _LEAST_GAIN = 0.01
 # The ops that may be read again for one scope, over all the factors tried, for each unit of effort.
-_OPS_PER_EFFORT = 30_000
+_OPS_PER_EFFORT = 8_000
 
 
 class Version(NamedTuple):
@@ -37,7 +37,7 @@ class Improver:
 
     def __init__(self, scope: Scope, names: Names, effort: int, remat: bool, unrolls: bool) -> None:
         self._original, self._names, self._effort, self._remat = scope, names, effort, remat
-        self._work = _OPS_PER_EFFORT * effort
+        self._work = max(_OPS_PER_EFFORT, _REMAT_ROUNDS * len(scope.instrs)) * effort
         self.first = self.best = Version(Plan(scope))
         self.first.plan.search(effort)
         self.refusals: list[Rewrite] = []
@@ -89,6 +89,8 @@ class Improver:
             if not more:
                 break
             scope, rewrites = self._read(source), (*rewrites, *more)
+            if self._work <= 0:
+                break
         if rewrites == version.rewrites:
             return version
         plan = Plan(scope)
@@ -145,6 +147,8 @@ class Improver:
         if loop is None or unroll.obstacle(integers, loop):
             return
         for factor in unroll.factors(integers, loop):
+            if self._work <= 0:
+                return
             names = Names(module.source, self._names)
             trial = self._read(unroll.unrolled(integers, loop, factor, scope.op, names))
             fully = factor == integers.trip_count(loop)
@@ -153,7 +157,7 @@ class Improver:
             claims = Version(base.plan, {**base.factors, place: factor}, rewrites)
             yield trial, claims
             outer: Op | None = loop.op.parent
-            if fully and outer and self._work > 0:
+            if fully and outer:
                 yield from self._unrollings(trial, module.locate(outer), claims)
 
 
