@@ -44,8 +44,8 @@ def address_of(
         offsets = (first * step, second * step)
     if "load" in traits or "buffer" in traits:
         parts = operands[1:]
-    else:
-        parts = operands[:1] if family == "ds" else [operands[0], *operands[2:]]
+    else:  # the data follows the first part
+        parts = [operands[0], *operands[3 if two else 2 :]]
     scheme = ""
     if "buffer" in traits or name.startswith("s_buffer"):
         scheme = " ".join([family, *(key for key in ("idxen", "offen") if key in modifiers)])

@@ -57,7 +57,7 @@ def _labels(source: Source, function: Function) -> dict[str, Block]:
 
 def _refuse_hidden_jumps(function: Function, block: Block, labels: dict[str, Block]) -> None:
     for instruction in block.instructions:
-        if "call" in instruction.traits and instruction.operands[1].text in labels:
+        if "call" in instruction.traits and instruction.operands[-1].text in labels:
             function.obstruct(instruction.start, "it calls a label of its own")
         elif "unknown" in instruction.traits and (
             _STEERS.search(instruction.name) or any(o.text in labels for o in instruction.operands)

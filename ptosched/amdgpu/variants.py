@@ -22,6 +22,8 @@ def variant(
         opcode = _with(opcode, "unmodelled")
     if "valu" in opcode.traits:
         return _valu_variant(opcode, name, operands, modifiers)
+    if opcode.name == "s_swappc_b64" and len(operands) == 1:  # Booth leaves out the result
+        return _with(opcode, "lossy", operands=1, results=0)
     if "gds" in modifiers:
         return Opcode(opcode.name, UNKNOWN_TRAITS)
     if opcode.traits.isdisjoint(("load", "store", "atomic")):
@@ -61,6 +63,8 @@ def _memory_variant(
         # Booth gives an offset as one more operand.
         has_offset = len(operands) == opcode.operands + 1 and operands[-1].value is not None
         return _with(opcode, operands=opcode.operands + has_offset)
+    if "flat" in traits and operands and operands[-1].text.lower() == "off":  # as Booth prints it
+        opcode = _with(opcode, operands=opcode.operands + 1)
     if "atomic" in traits:
         asks = "glc" in modifiers or "sc0" in modifiers or "RET" in modifiers.get("th", "").upper()
         if "buffer" in traits or "image" in traits:
@@ -91,7 +95,11 @@ def widened(opcode: Opcode, operands: list[Operand]) -> list[Operand]:
     places: Sequence[int] = ()
     if "pairs" in opcode.traits:
         places = range(len(operands))
-    elif opcode.name.startswith("global_") and operands and operands[-1].text.lower() == "off":
+    elif (
+        opcode.name.startswith(("global_", "flat_"))
+        and operands
+        and operands[-1].text.lower() == "off"
+    ):
         places = [opcode.results]
     for place in places:
         registers = operands[place].registers
