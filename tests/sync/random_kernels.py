@@ -65,7 +65,9 @@ class Builder:
 
     def unknown(self):
         """A number from 0 to 4 that may differ each time it is read."""
-        at = self.counters[-1] if self.counters else f"%c{self.random.randrange(9)}"
+        at = self.value("word", f"arith.constant {self.count * 8} : index")
+        for counter in self.counters[-1:]:
+            at = self.value("word", f"arith.addi {at}, {counter} : index")
         return self.value("u", f"pto.load_scalar %choices[{at}] : !pto.ptr<i64> -> index")
 
     def index(self):

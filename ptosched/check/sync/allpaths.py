@@ -2,20 +2,20 @@
 
 For each pipe, and each flag that is set, the state holds the steps that may not have finished.
 Joins take the union, and loops run to a fixed point. The bytes of each step are those that runs
-have seen: an access that always touched the same ones is judged here, and any other only raises
+have seen: an access that always touches the same ones is judged here, and any other only raises
 doubt about its buffer, which longer runs then look into.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from ptosched.check.sync.faults import Race
 from ptosched.check.sync.footprint import Footprint, shared_bytes
 from ptosched.check.sync.hazards import Rules, Touch
-from ptosched.check.sync.trace import Access, Issue, Trace
+from ptosched.check.sync.program import Program, values_of
+from ptosched.check.sync.trace import Event, Issue
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.sync.facts import ALL, PIPES
 from ptosched.pto.sync.kernel import Step
@@ -35,43 +35,39 @@ State = dict[Hashable, int]
 _MAX_PAIRS_PER_STEP = 64
 
 
-@dataclass
-class Sighting:
-    """`issue` keeps the accesses that were the same every time."""
-
+class Sighting(NamedTuple):
     issue: Issue
-    moving: dict[Hashable, bool] = field(default_factory=dict)
+    """With only the accesses that are the same every time."""
+    moving: dict[Hashable, bool]
     """The buffers of the other accesses, and whether each is written."""
 
 
 class Sightings:
     """What the runs have seen of each step."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: Program) -> None:
+        self._program = program
         self._seen: dict[tuple[Op, int], Sighting] = {}
 
     def of(self, step: Step) -> Sighting | None:
         return self._seen.get((step.op, step.index))
 
-    def add(self, trace: Trace) -> None:
-        for event in trace.events:
-            if not isinstance(event, Issue):
-                continue
-            if not (seen := self.of(event.step)):
-                seen = self._seen[event.step.op, event.step.index] = Sighting(event)
-            elif seen.issue.accesses == event.accesses:
-                continue
-            fixed = [a for a in seen.issue.accesses if a in event.accesses and _is_fixed(a)]
-            for access in (*seen.issue.accesses, *event.accesses):
-                if access not in fixed:
-                    memory = access.footprint.memory
-                    seen.moving[memory] = seen.moving.get(memory, False) or access.writes
-            if len(fixed) < len(seen.issue.accesses):
-                seen.issue = seen.issue._replace(accesses=tuple(fixed))
+    def add(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if isinstance(event, Issue):
+                seen = self.of(event.step) or self._first(event)
+                for access in event.accesses:
+                    if access not in seen.issue.accesses:
+                        memory = access.footprint.memory
+                        seen.moving[memory] = seen.moving.get(memory, False) or access.writes
 
-
-def _is_fixed(access: Access) -> bool:
-    return not (access.footprint.terms or access.footprint.elastic)
+    def _first(self, issue: Issue) -> Sighting:
+        fixed = self._program.fixed
+        varying = {use.operand for use in issue.step.uses if not fixed.issuperset(values_of(use))}
+        same = [a for a in issue.accesses if not (a.operand in varying or a.footprint.terms)]
+        seen = Sighting(issue._replace(accesses=tuple(same)), {})
+        self._seen[issue.step.op, issue.step.index] = seen
+        return seen
 
 
 class Obstacle(NamedTuple):

@@ -49,6 +49,7 @@ def kind_of(earlier: Access, later: Access) -> Kind:
 class Rules:
     def __init__(self, program: Program) -> None:
         self.target = program.kernel.target(program.function)
+        self.target_is_assumed = program.kernel.target_is_assumed(program.function)
         self.in_order = facts.in_order(self.target)
         self.core_of = cache(_core_of)
         self._cores_synchronise = any(op.name.startswith(_BETWEEN_CORES) for op in program.ops)
@@ -72,7 +73,11 @@ class Rules:
     def _pipe_orders(self, earlier: Touch, later: Touch) -> bool:
         (first, a), (second, b) = earlier, later
         waivers = {first.work.waiver, second.work.waiver}
-        if first.step.pipe in self.in_order or waivers == {"load"} or "scales" in waivers:
+        if (
+            first.step.pipe in self.in_order
+            or waivers in ({"load"}, {"registers"})
+            or "scales" in waivers
+        ):
             return True
         if any(_runs_on(one.footprint, other.footprint) for one, other in ((a, b), (b, a))):
             return True

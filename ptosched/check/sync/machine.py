@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ptosched.check.sync import steady
 from ptosched.check.sync.numbers import Atoms, Chooser, Hints, concrete
-from ptosched.check.sync.program import Program
+from ptosched.check.sync.program import Program, values_of
 from ptosched.check.sync.steady import Datum, Start
 from ptosched.check.sync.trace import Decision, Issue, Signalled, Skip, Trace, Trip, TripStart
 from ptosched.check.sync.values import Values
@@ -15,6 +15,7 @@ from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.control import Loop, loop_of
 from ptosched.pto.sync import facts, flow
+from ptosched.pto.sync.kernel import Step
 from ptosched.pto.sync.signals import Barrier, Signal
 
 _CASE = re.compile(r"\bcase\s+(-?\d{1,18})")
@@ -43,6 +44,22 @@ def run(program: Program, choose: Chooser, hints: Hints, patience: Patience) -> 
     except _AbandonedError:
         pass
     return machine.trace
+
+
+def out_of_turn(program: Program, steps: Sequence[Step]) -> list[Issue]:
+    """Steps that no run has reached, each with those accesses that need no run to place."""
+    values, fixed = Values(program, Atoms(lambda value, nth: 0, {})), program.fixed
+    for op in program.ops:
+        if op.results and op.results[0] in fixed:
+            values.compute(op)
+    issues = []
+    for step in steps:
+        work = program.kernel.work(step.op)
+        uses = [use for use in step.uses if fixed.issuperset(values_of(use))]
+        if uses and not work.loop_registers:
+            accesses = values.accesses(step._replace(uses=tuple(uses)), work)
+            issues.append(Issue(step, work, accesses, None))
+    return issues
 
 
 class _Machine:

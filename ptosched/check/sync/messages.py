@@ -23,7 +23,7 @@ _FLAG_PROBLEMS = {
     "reserved-id": "{flag} is reserved for the library",
     "other-core": "{pipe} waits for ever here: {flag} is set on another core",
     "library": "{flag} is still set when a library op uses it",
-    "no-locks": "buffer ids exist only on a5, and this function is for a2 or a3",
+    "no-locks": "buffer ids exist only on a5, and nothing says that this function is for it",
     "held": "{flag} is taken again before it has been released",
     "not-held": "{flag} is released without having been taken",
     "left-held": "{flag} is still held when the function returns",

@@ -268,6 +268,7 @@ class Replay:
         self, problem: FlagProblem, event: Signalled, other: Op | None, since: int = 0
     ) -> None:
         guessed = isinstance(event.signal, Flag) and event.signal.route in self._guessed
+        guessed |= problem == "no-locks" and self._rules.target_is_assumed
         sure = not (guessed or problem in _DOUBTS)
         self._add(FlagFault(sure, problem, event, other, Path({}, [])), since)
 

@@ -1,7 +1,9 @@
 """What of a module has to be run: ops on pipes, flags, and whatever steers or addresses them."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
+from ptosched.check.sync.steady import Datum
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto import arithmetic
 from ptosched.pto.integers import Integers
@@ -9,6 +11,7 @@ from ptosched.pto.sync import flow
 from ptosched.pto.sync.kernel import Kernel, Use
 from ptosched.pto.sync.signals import Barrier
 
+CORE_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
 ARRAY_GETS = ("pto.eventid_array_get", "pto.local_array_get")
 ARRAY_SETS = ("pto.eventid_array_set", "pto.local_array_set")
 LOOP_REGISTERS = ("pto.set_loop_size_", "pto.set_loop1_stride_", "pto.set_loop2_stride_")
@@ -30,6 +33,7 @@ class Program:
         self.function = function
         self.integers = Integers(kernel.module)
         self.ops = self._reachable(function)
+        self.settled: dict[Value, Datum] = {}
         self._kept: set[Op] = set()
         self._blocks: dict[Block, list[Op]] = {}
         self._bits: dict[Value, int] = {}
@@ -53,8 +57,29 @@ class Program:
 
     def to_run(self, block: Block) -> list[Op]:
         if block not in self._blocks:
-            self._blocks[block] = [op for op in block.ops if op in self._kept]
+            kept = (op for op in block.ops if op in self._kept)
+            self._blocks[block] = [
+                op for op in kept if not (op.results and op.results[0] in self.settled)
+            ]
         return self._blocks[block]
+
+    @cached_property
+    def fixed(self) -> set[Value]:
+        """The numbers, tiles and views that are the same in every run and every trip."""
+        entry = self.function.blocks()[0].arguments
+        moved = {value for op in self.ops if op.name == "pto.tassign" for value in op.operands[:1]}
+        found = {value for value in entry if self.kernel.handle(value)} - moved
+        for op in self.ops:
+            computes = self.kernel.module.facts(op).pure or any(map(self.kernel.handle, op.results))
+            if computes and not op.regions and all(value in found for value in _placing(op)):
+                if not (op.name.startswith(CORE_NUMBERS) or self._has_effect(op)):
+                    found.update(value for value in op.results if value not in moved)
+        return found
+
+    def settle(self, op: Op, datum: Datum) -> None:
+        """The op's one result is this in every run, so it need not be run again."""
+        self.settled[op.results[0]] = datum
+        self._blocks.pop(op.block, None)
 
     def bits(self, value: Value) -> int:
         if value not in self._bits:
@@ -112,6 +137,13 @@ class Program:
 
     def _is_data(self, value: Value) -> bool:
         return bool(self.kernel.handle(value) or self.integers.bits(value))
+
+
+def _placing(op: Op) -> list[Value]:
+    """The operands that say where the result lies: not its valid shape, nor a whole view's."""
+    if op.name == "pto.make_tensor_view":
+        return op.operands[:1] + op.operands[1 + len(op.operands) // 2 :]
+    return op.operands[:1] if op.name in ("pto.alloc_tile", "pto.alloc_multi_tile") else op.operands
 
 
 def _conditions(op: Op) -> list[Value]:

@@ -6,7 +6,14 @@ from collections.abc import Hashable, Sequence
 from ptosched.check.sync import footprint
 from ptosched.check.sync.footprint import ENDLESS, Footprint
 from ptosched.check.sync.numbers import SMALL_MODULUS, Atoms, concrete, modulus
-from ptosched.check.sync.program import ARRAY_GETS, ARRAY_SETS, LOOP_REGISTERS, Program
+from ptosched.check.sync.program import (
+    ARRAY_GETS,
+    ARRAY_SETS,
+    CORE_NUMBERS,
+    LOOP_REGISTERS,
+    Program,
+    values_of,
+)
 from ptosched.check.sync.steady import Datum, Mark
 from ptosched.check.sync.trace import Access
 from ptosched.ir.affine import Affine
@@ -16,7 +23,6 @@ from ptosched.pto.sync import places
 from ptosched.pto.sync.kernel import Step, Work
 from ptosched.pto.sync.places import Axis, Place
 
-_CORE_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
 _COMPARISONS = frozenset(["cmpi", "minsi", "minui", "maxsi", "maxui"])
 _AIMS_PER_OP = 3
 
@@ -25,13 +31,14 @@ class Values:
     def __init__(self, program: Program, atoms: Atoms) -> None:
         self.atoms = atoms
         self.marks: list[Mark] = []
-        self.data: dict[Value, Datum] = {}
+        self.data = dict(program.settled)
         self._program = program
         self._kernel = program.kernel
         self._aimed: Counter[Op] = Counter()
         self._writes: Counter[Hashable] = Counter()
         self._arrays: dict[Hashable, Datum] = {}
         self._registers: dict[str, list[Affine]] = {}
+        self._same_accesses: dict[tuple[Op, int], tuple[Access, ...]] = {}
         self._footprints: dict[Place, Footprint | None] = {}
 
     def datum(self, value: Value) -> Datum:
@@ -85,6 +92,10 @@ class Values:
                     self.data[result] = self._result(op, name, result)
             if op.name == "pto.tassign" and op.results and op.operands:
                 self.data[op.operands[0]] = self.data[op.results[0]]
+            elif len(op.results) == 1 and op.results[0] in self._program.fixed:
+                datum = self.data.get(op.results[0])
+                if datum and _has_no_atoms(datum) and not self._kernel.work(op).steps:
+                    self._program.settle(op, datum)
 
     def is_true(self, op: Op, condition: Value) -> bool:
         form = self.number(condition)
@@ -92,6 +103,18 @@ class Values:
         return concrete(form) != 0
 
     def accesses(self, step: Step, work: Work) -> tuple[Access, ...]:
+        key = step.op, step.index
+        found = self._same_accesses.get(key) or self._accesses(step, work)
+        if key not in self._same_accesses:
+            values = (value for use in step.uses for value in values_of(use))
+            is_fixed = self._program.fixed.issuperset(values) and not work.loop_registers
+            self._same_accesses[key] = found if is_fixed else ()
+        for access in found:
+            if access.writes:
+                self._writes[access.footprint.memory] += 1
+        return found
+
+    def _accesses(self, step: Step, work: Work) -> tuple[Access, ...]:
         found: dict[tuple[Footprint, bool], Access] = {}
         for use in step.uses:
             repeats = self._repeats(work.loop_registers, use.writes) if work.loop_registers else ()
@@ -104,7 +127,6 @@ class Values:
                     reads=same.reads or use.reads, writes=same.writes or use.writes
                 )
             found[touched, use.doubtful] = access
-            self._writes[touched.memory] += use.writes
         return tuple(found.values())
 
     def _result(self, op: Op, name: str, result: Value) -> Datum:
@@ -154,7 +176,7 @@ class Values:
             return self._input(result, key)
         if self._kernel.module.facts(op).pure:
             key = op.name, operands, self._kernel.module.shape(op), result.index
-            return self._input(result, key, guessed=not op.name.startswith(_CORE_NUMBERS))
+            return self._input(result, key, guessed=not op.name.startswith(CORE_NUMBERS))
         self._writes[op] += 1
         return self._input(result, (result, self._writes[op]), guessed=True)
 
@@ -175,6 +197,14 @@ class Values:
         return self._footprints[place]
 
 
+def _has_no_atoms(datum: Affine | Place) -> bool:
+    """Atoms belong to one run."""
+    if isinstance(datum, Affine):
+        return not datum.terms
+    forms = [datum.offset, *(form for axis in datum.axes or () for form in axis if form)]
+    return not any(form.terms for form in forms)
+
+
 def _measured(place: Place) -> Footprint | None:
     """None for no bytes, and for a view outside its tile, which no valid input gives."""
     allocation = None
@@ -193,6 +223,8 @@ def _measured(place: Place) -> Footprint | None:
         return None
     elastic = any(stride.terms or (count and count.terms) for count, stride in place.axes)
     certain = "first" if place.certain == "all" and end >= ENDLESS else place.certain
+    if allocation and length >= ENDLESS:
+        end, length = allocation[1], allocation[1] - start
     if place.allocation and place.allocation[0].terms:
         allocation = None
     return Footprint(memory, start, end, length, rows, certain, offset.terms, elastic, allocation)

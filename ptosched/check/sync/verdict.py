@@ -17,7 +17,7 @@ from ptosched.check.sync.purposes import Purpose, Purposes
 from ptosched.check.sync.trace import Issue, Trace
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.sync.facts import ALL
-from ptosched.pto.sync.kernel import Extent, Kernel, Work
+from ptosched.pto.sync.kernel import Extent, Kernel, Step, Work
 from ptosched.pto.sync.outline import Outline
 
 _EVEN_INPUTS = (0, 1, 2, 3, 5)
@@ -61,16 +61,15 @@ def check(kernel: Kernel, function: Op) -> Verdict:
     outline = Outline(kernel, function)
     search = _Search(Program(kernel, function))
     search.cover()
+    if unseen := search.unseen():
+        search.sightings.add(machine.out_of_turn(search.program, unseen))
     survey = allpaths.survey(outline, search.sightings, search.rules)
-    if not any(fault.sure for fault in search.faults.values()):
+    if not search.has_error():
         search.look_into(survey)
-    for suspect in survey.suspects:
-        if not any(fault.sure for fault in search.faults.values()):
+    if not search.has_error():
+        for suspect in survey.suspects:
             search.faults.setdefault(suspect.key, suspect)
-    steps = [
-        step for op in search.program.ops if not kernel.callee(op) for step in kernel.work(op).steps
-    ]
-    unseen = [step.op for step in steps if not search.sightings.of(step)]
+    steps, unseen = search.steps, search.unseen()
     gaps = [*_reading_gaps(search.program), *search.gaps(survey, unseen)]
     return Verdict(
         search.program,
@@ -130,11 +129,14 @@ class _Search:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.rules = Rules(program)
-        self.sightings = Sightings()
+        self.sightings = Sightings(program)
         self.purposes = Purposes()
         self.faults: dict[Hashable, Fault] = {}
         self.hints: Hints = {}
         self.runs = 0
+        ops = (op for op in program.ops if not program.kernel.callee(op))
+        self.steps = [step for op in ops for step in program.kernel.work(op).steps]
+        self._reached: set[Op] = set()
         self.busiest = (-1, 0), Trace(Atoms(self._largest, self.hints))
         self._random = random.Random(0)
         self._budget = _BUDGET + _BUDGET_PER_OP * len(program.ops)
@@ -157,6 +159,12 @@ class _Search:
             self._run(self._mixed())
             stale = stale + 1 if known == sum(map(len, self._outcomes.values())) else 0
 
+    def unseen(self) -> list[Step]:
+        return [step for step in self.steps if step.op not in self._reached]
+
+    def has_error(self) -> bool:
+        return any(fault.sure for fault in self.faults.values())
+
     def look_into(self, survey: Survey) -> None:
         """More runs, where following all paths has not settled the matter."""
         if not (survey.suspects or survey.doubted or survey.obstacle):
@@ -167,19 +175,18 @@ class _Search:
         if self._shortened:
             self._shortened = self._run(self._largest, patience=_LONG_RUN).shortened
 
-    def gaps(self, survey: Survey, unseen: list[Op]) -> list[Gap]:
+    def gaps(self, survey: Survey, unseen: list[Step]) -> list[Gap]:
         function, gaps = self.program.function, []
         untaken = self._untaken()
         if not self._finished:
             gaps.append(Gap(function, "no run reached the end of the function", warns=True))
         if obstacle := survey.obstacle:
-            quiet = not any(fault.sure for fault in self.faults.values())
-            warns = obstacle.unbalanced and bool(untaken) and quiet
+            warns = obstacle.unbalanced and bool(untaken) and not self.has_error()
             gaps.append(
                 Gap(obstacle.op, f"only some paths were followed: {obstacle.reason}", warns)
             )
         if unseen:
-            gaps.append(Gap(unseen[0], f"no input that was tried reaches {len(unseen)} op(s)"))
+            gaps.append(Gap(unseen[0].op, f"no input that was tried reaches {len(unseen)} op(s)"))
         if survey.doubted:
             what = f"{len(survey.doubted)} op(s) with run-time addresses were compared only in runs"
             gaps.append(Gap(survey.doubted[0], what))
@@ -230,7 +237,8 @@ class _Search:
                 self.faults[key] = fault
         for decision in trace.decisions:
             self._outcomes[decision.op].add(min(decision.outcome, _EVEN_INPUTS[-1]))
-        self.sightings.add(trace)
+        self.sightings.add(trace.events)
+        self._reached.update(event.step.op for event in trace.events if isinstance(event, Issue))
         if (rank := _fullness(trace)) > self.busiest[0]:
             self.busiest = rank, trace
         self.runs += 1

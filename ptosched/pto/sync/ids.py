@@ -151,7 +151,7 @@ def _stretch(outline: Outline, lifetimes: Lifetimes, chains: list[Chain]) -> Non
                 point = _slid(outline, lifetimes, end, low, high)
                 chain.ends[index] = end._replace(point=point)
         positions = [lifetimes.position(end.point, end.role) for end in chain.ends]
-        chain.start, chain.stop = min(positions), max(positions)
+        chain.start, chain.stop = min(positions), max(chain.stop, *positions)
 
 
 def _slid(outline: Outline, lifetimes: Lifetimes, end: End, low: int, high: float) -> Point:

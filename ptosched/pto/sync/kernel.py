@@ -69,6 +69,7 @@ class Work(NamedTuple):
     own_flags: tuple[tuple[Route, int], ...] = ()
     loop_registers: str = ""
     waiver: str = ""
+    """A rule's, or "registers" for vector code, which only `mem_bar` orders with its like."""
     unit_flag: bool = False
     """The hardware orders this op's use of the accumulator with the next one's that says so too."""
 
@@ -159,10 +160,16 @@ class Kernel:
         functions = (op for op in self.module.ops() if op.name == "func.func")
         return {(op.parent, self.module.symbol(op)): op for op in functions}
 
+    @cached_property
+    def _bodies(self) -> dict[str, Op]:
+        return {self.module.symbol(function): function for function in self.module.all_functions}
+
     def _named(self, call: Op) -> Op | None:
         name = self.module.symbol(call)
         found = (self._functions.get((scope, name)) for scope in (*call.ancestors(), None))
-        return next(filter(None, found), None)
+        function = next(filter(None, found), None)
+        # Where a file is split by back end, a declaration stands for a function of another module.
+        return function if function and function.regions else self._bodies.get(name, function)
 
     def _target(self, op: Op) -> tuple[Target, bool]:
         function = next((outer for outer in op.ancestors() if outer.name == "func.func"), op)
@@ -242,7 +249,9 @@ class Kernel:
         own = [(facts.route_of(route), n) for route, ids in rule.flags.items() for n in ids]
         own += [(facts.route_of(r), n) for r in rule.flag_per_tile for n in range(len(tiles))]
         unit_flag = bool(_UNIT_FLAG.search(self.module.header(op)))
-        return Work(tuple(steps), tuple(own), rule.loop_registers, rule.waiver, unit_flag)
+        in_registers = self.module.facts(op).level in ("vector", "vmi")
+        waiver = "registers" if in_registers else rule.waiver
+        return Work(tuple(steps), tuple(own), rule.loop_registers, waiver, unit_flag)
 
     def _runs_on_vector_unit(self, op: Op) -> bool:
         return any(

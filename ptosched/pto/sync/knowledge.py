@@ -108,8 +108,12 @@ class Walk:
         # Where the set may not have run, the flag can speak only for steps that would have too.
         for body in _up_to(pair.body, within):
             owner = body.owner
-            if not (isinstance(owner, Repeat) and owner.runs and len(body.blocks) == 1):
+            assert owner
+            if not (isinstance(owner, Repeat) and owner.runs):
                 steps &= 0 if self._earlier else span(body.first, body.end)
+            if owner.body is not within and len(owner.body.blocks) == 2:
+                # The test of an `scf.while` runs once more than its body.
+                steps &= 0 if self._earlier else span(owner.first, owner.end)
         return steps
 
     def _delivered(self, pair: Pair) -> int:

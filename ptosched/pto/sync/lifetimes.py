@@ -65,6 +65,8 @@ class Lifetimes:
                     seen.update(new)
                 ends = [end for member in members for end in self._ends(member)]
                 positions = [self.position(end.point, end.role) for end in ends]
+                scopes = (member.scope for member in members if member.loop)
+                positions += (self.position(Point(s.body, s.index + 1), Role.DRAIN) for s in scopes)
                 chains.append(Chain(members, ends, min(positions), max(positions)))
         return chains
 

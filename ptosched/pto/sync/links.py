@@ -59,11 +59,13 @@ class Linker:
         return found
 
     def _open(self, pair: Pair, index: int) -> list[Pair]:
-        carried = self._carried.get(pair.body.statements[index], {}).get(pair.route, [])
+        statement = pair.body.statements[index]
         return [
             other
-            for other in carried
+            for other in self._carried.get(statement, {}).get(pair.route, ())
             if all(link.body is pair.body for link in (other.entry, other.exit) if link)
+            # In an arm that was planned earlier, it may have got a twin outside since.
+            if not other.leader and statement.op.start <= other.scope.op.start
         ]
 
 

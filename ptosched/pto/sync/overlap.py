@@ -36,7 +36,8 @@ def hull(place: Place) -> Interval:
         own = own.plus(counted.times(stride))
     # A view with a run-time offset is taken to stay in its tile; a fixed one is taken as it is.
     clipped = Interval(max(own.low, whole.low), min(own.high, whole.high))
-    return clipped if place.offset.terms and clipped.low <= clipped.high else own
+    is_loose = place.offset.terms or math.isinf(own.high)
+    return clipped if is_loose and clipped.low <= clipped.high else own
 
 
 def may_meet(earlier: Place, later: Place, lag: Lag | None = None) -> bool:

@@ -51,7 +51,7 @@ class Placer:
             return pair
         producers = self._producers(body.statements[after])
         in_reach = not lag or before <= after
-        if in_reach and body is self._level:
+        if in_reach:
             linker.link(pair, self._need.later, producers, first)
         if not (pair.head or pair.tail) and body is self._level and (inside := self._within_arm()):
             return inside

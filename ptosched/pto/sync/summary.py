@@ -71,6 +71,8 @@ def implied_flags(verdict: Verdict) -> list[Purpose]:
 def summarise(verdict: Verdict, origin: Origin, merged: int = 0) -> FunctionResult:
     kernel, function = verdict.program.kernel, verdict.program.function
     module, implied = kernel.module, {flag.waits[0] for flag in implied_flags(verdict)}
+    # A flag of ours that no run needed is there for a path that no run took.
+    implied = implied if origin == "written" else set()
     flags = [_flag_use(module, flag, flag.waits[0] in implied) for flag in verdict.flags]
     flags.sort(key=lambda flag: (_RANK.get(flag.source, 0), _RANK.get(flag.destination, 0)))
     signals = (kernel.signal(op) for op in function.walk())

@@ -23,6 +23,6 @@ def reason(flag: FlagUse) -> str:
     if flag.implied:
         return "implied by other flags"
     if not (hazard := flag.hazard):
-        return "orders no two accesses of its own"
+        return "no run needed it for a hazard of its own"
     later_trip = ", a trip later" * hazard.carried
     return f"{hazard.kind} {op_at(hazard.earlier)} → {op_at(hazard.later)}{later_trip}"
