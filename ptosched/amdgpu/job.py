@@ -7,7 +7,7 @@ from ptosched.amdgpu.machine import Classes, length, simulate, with_trips
 from ptosched.amdgpu.planning import Code, Plan, plan_function
 from ptosched.amdgpu.program import Function, Obstacle, Unschedulable
 from ptosched.amdgpu.registers import register_use
-from ptosched.amdgpu.results import as_run, summarise
+from ptosched.amdgpu.results import WrittenBlock, as_written, summarise
 from ptosched.amdgpu.rewrite import block_edit
 from ptosched.amdgpu.section import Finding, FindingKind, FunctionWaits, Status
 from ptosched.check.amdgpu.compare import find_fault
@@ -149,17 +149,18 @@ class Job:
 
     def results(self) -> tuple[FunctionResult, FunctionWaits]:
         function, live = self.function, self._live
-        runs, by_instruction = [], []
+        runs = []
         for code in (self._input, self._output):
             events = simulate((i for block in code.values() for i in block), self._classes)
             runs.append(summarise(self.source, events, register_use(function, code, live)))
-            by_instruction.append({event.instruction: event for event in events})
         blocks = []
         for block, regions in self.plan.regions.items() if self.plan else ():
             if self._output is self._input:
                 regions = [RegionResult.unchanged(region.problem) for region in regions]
             if regions:
-                timed = [as_run(region, *by_instruction) for region in regions]
+                before = WrittenBlock(self._input[block], self._classes)
+                after = WrittenBlock(self._output[block], self._classes)
+                timed = [as_written(region, before, after) for region in regions]
                 blocks.append(BlockResult(timed, block.label))
         coverage = self.plan.coverage if self.plan else Coverage.of(())
         name, target = function.name, function.target

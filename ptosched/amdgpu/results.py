@@ -1,14 +1,15 @@
 """From simulated runs of the old and the new code to what reports show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ptosched.amdgpu.counters import ANY_EVENT
-from ptosched.amdgpu.machine import Event, length
+from ptosched.amdgpu.machine import Classes, Event, length, simulate
 from ptosched.amdgpu.program import ADDED, Instruction
 from ptosched.amdgpu.registers import RegisterUse
 from ptosched.amdgpu.section import Access, Run, Stall
 from ptosched.amdgpu.units import Unit
 from ptosched.ir.source import Source
+from ptosched.sched.problem import Problem
 from ptosched.sched.result import RegionResult, Trial
 from ptosched.sched.timing import Step
 
@@ -36,21 +37,27 @@ def summarise(source: Source, events: Sequence[Event], registers: RegisterUse) -
     return Run(length(events), padding, registers, accesses, stalls)
 
 
-def as_run(
-    result: RegionResult, before: Mapping[Instruction, Event], after: Mapping[Instruction, Event]
-) -> RegionResult:
-    """The result with the cycles of the code as it is written, each order with its own waits."""
-    order = result.after.order
-    result.before = _trial(result, range(len(order)), before)
-    result.after = _trial(result, order, after)
+class WrittenBlock:
+    """A block as it is written, with its waits and padding."""
+
+    def __init__(self, code: Sequence[Instruction], classes: Classes) -> None:
+        self._code, self._classes = code, classes
+        self._places = {instruction: place for place, instruction in enumerate(code)}
+
+    def trial(self, problem: Problem, order: Sequence[int]) -> Trial:
+        """One of its regions, run on its own, so that a wait for an earlier load costs no stall."""
+        units = [instr.origin for instr in problem.instrs if isinstance(instr.origin, Unit)]
+        starts = [self._places[units[node].instructions[0]] for node in order]
+        end = starts[-1] + len(units[order[-1]].instructions)
+        events = simulate(self._code[starts[0] : end], self._classes)
+        trial = Trial(problem, order)
+        cycles = (events[start - starts[0]].start for start in starts)
+        trial.steps, trial.cycles = list(map(Step, order, cycles)), length(events)
+        return trial
+
+
+def as_written(result: RegionResult, before: WrittenBlock, after: WrittenBlock) -> RegionResult:
+    """The search gives every order the best waits; a report shows the input with its own."""
+    result.before = before.trial(result.problem, result.before.order)
+    result.after = after.trial(result.problem, result.after.order)
     return result
-
-
-def _trial(result: RegionResult, order: Sequence[int], run: Mapping[Instruction, Event]) -> Trial:
-    units = [instr.origin for instr in result.problem.instrs if isinstance(instr.origin, Unit)]
-    events = [[run[i] for i in units[node].instructions if i in run] for node in order]
-    origin = events[0][0].start
-    trial = Trial(result.problem, order)
-    trial.steps = [Step(node, e[0].start - origin) for node, e in zip(order, events, strict=True)]
-    trial.cycles = max(event.end for members in events for event in members) - origin
-    return trial

@@ -35,7 +35,9 @@ def frozen_stretches(
             traits = instruction.traits
             if indexing:  # any operand may stand for another register here
                 stretches[indexing].append(instruction)
-            is_padding = nops_matter and "nop" in traits and instruction not in explained
+            # A nop with no operand is what Booth leaves of a copy.
+            is_padding = nops_matter and "nop" in traits and bool(instruction.operands)
+            is_padding &= instruction not in explained
             if function.is_allocated and ("unmodelled" in traits or is_padding):
                 stretches[instruction] = [instruction, *nearby(block, position, reach)]
             if "indexing" in traits:
