@@ -71,7 +71,7 @@ def allocated(
 
 
 def _priority(function: Function, each: LiveRange, vectors: int) -> tuple[int, ...]:
-    """Lowest first: long ranges before short ones, wide before narrow, and then by length or start."""
+    """Lowest first: long ranges before short, wide before narrow, then by length or start."""
     bank, size, alignment = function.classes[each.name]
     length = end = 0
     for segment in sorted(each.segments, key=lambda segment: segment.start):

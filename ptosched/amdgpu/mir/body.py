@@ -2,13 +2,13 @@
 
 import re
 from functools import cache
-from importlib.resources import files
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from ptosched.amdgpu.mir.memory_operands import parse_memory_operand
 from ptosched.amdgpu.mir.program import Block, Instruction, Operand
 from ptosched.amdgpu.mir.registers import parse_operand
+from ptosched.grammar import load
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Source, Span
 
@@ -91,9 +91,8 @@ def _operand(text: str, is_result: bool, offset: int) -> Operand:
 
 @cache
 def _parser() -> tuple[Lark, _Builder]:
-    grammar = files("ptosched.grammar").joinpath("mir.lark").read_text(encoding="utf-8")
     builder = _Builder()
-    return Lark(grammar, parser="lalr", transformer=builder), builder
+    return load("mir.lark", transformer=builder), builder
 
 
 def parse_body(source: Source, body: Span) -> list[Block]:

@@ -15,7 +15,7 @@ _NEAR = 4
 
 
 def scalar_loads_first(problem: Problem, order: Sequence[int]) -> list[int]:
-    """A wait for one scalar load is a wait for all, so those that need no other load go together."""
+    """A wait for one scalar load is a wait for all, so those that need no load go together."""
     after_a_load: set[int] = set()
     first = []
     for node in order:

@@ -123,7 +123,7 @@ class Describer:
 
 
 def _hold_physical_copies(instrs: list[Instr], indices: Iterable[int], writes: bool) -> None:
-    """Arguments and results stay next to their call, entry or return, which frees their registers."""
+    """Arguments and results stay by their call, entry or return, to keep their registers free."""
     is_at_edge = True
     for index in indices:
         instr = instrs[index]

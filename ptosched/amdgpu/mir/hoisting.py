@@ -5,10 +5,14 @@ one holds a frugal order in reserve, and lets an instruction go ahead of its tur
 of that order still fits afterwards.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from ptosched.sched.boundary import Boundary
 from ptosched.sched.graph import ranks
+from ptosched.sched.moves import tidied
 from ptosched.sched.pressure import TopPressure
 from ptosched.sched.problem import Problem
 from ptosched.sched.strategy import Candidate
@@ -61,23 +65,20 @@ class _Reserve:
     def _changes(self, node: int) -> Iterator[tuple[int, int, int, int]]:
         """If the node came next: by how much a set's pressure changes between two places."""
         lifetimes, place = self._lifetimes, self._place_of[node]
-        steps = [
-            (lifetimes.set_of[value], self._head, lifetimes.widths[value])
-            for value in lifetimes.defs[node]
-            if self._readers[value]
-        ]
-        for value in lifetimes.uses[node]:
-            if (death := self._death_without(value, place)) < place:
-                steps.append((lifetimes.set_of[value], death, -lifetimes.widths[value]))
-        steps.sort()
-        change = 0
-        for position, (index, start, step) in enumerate(steps):
-            change += step
-            is_last = position + 1 == len(steps) or steps[position + 1][0] != index
-            stop = place if is_last else steps[position + 1][1]
-            if change and start < stop:
-                yield index, start, stop, change
-            change = 0 if is_last else change
+        if place == self._head:
+            return
+        births = ((value, self._head, 1) for value in lifetimes.defs[node] if self._readers[value])
+        deaths = ((value, self._death_without(value, place), -1) for value in lifetimes.uses[node])
+        steps = defaultdict[int, list[tuple[int, int]]](list)
+        for value, start, sign in (*births, *deaths):
+            if start < place:
+                steps[lifetimes.set_of[value]].append((start, sign * lifetimes.widths[value]))
+        for index, of_set in steps.items():
+            change = 0
+            for (start, step), (stop, _) in pairwise([*sorted(of_set), (place, 0)]):
+                change += step
+                if change and start < stop:
+                    yield index, start, stop, change
 
     def _death_without(self, value: int, place: int) -> int:
         """The place of the value's last reader that is still to come, other than this one."""
@@ -113,13 +114,17 @@ def hoisted(
         grows = any(map(int.__gt__, pressure.pressure_at(node), pressure.current))
         return grows and not reserve.is_next(node)
 
-    while ready := boundary.candidates():
-        first = min(ready, key=priority.__getitem__)
-        is_full = not fits(first)
-        ready.sort(key=lambda node: (boundary.stall(node), priority[node], node))
+    while ready := sorted(boundary.candidates(), key=lambda node: (priority[node], node)):
         # Registers that come free are saved for the most urgent node.
-        node = next(n for n in ready if not (is_full and takes_registers(n)) and fits(n))
-        reasons[node] = "priority" if node == first else "registers" if is_full else "stall"
-        reserve.place(node)
-        boundary.place(node)
-    return Candidate(name, boundary.placed, reasons)
+        is_full = not fits(ready[0])
+        chosen, least_stall = ready[0], math.inf if is_full else boundary.stall(ready[0])
+        for node in ready[1:]:
+            if not least_stall:
+                break
+            stall = boundary.stall(node)
+            if stall < least_stall and not (is_full and takes_registers(node)) and fits(node):
+                chosen, least_stall = node, stall
+        reasons[chosen] = "registers" if is_full else "priority" if chosen == ready[0] else "stall"
+        reserve.place(chosen)
+        boundary.place(chosen)
+    return Candidate(name, tidied(problem, boundary.placed), reasons)

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ptosched.amdgpu.mir.clauses import clause_ends
 from ptosched.amdgpu.mir.describe import instruction_of, piece_of
-from ptosched.amdgpu.mir.opcodes import opcode_facts
 from ptosched.amdgpu.mir.program import Function
 from ptosched.sched.instr import Instr, Reg
-
-_LONGEST_CLAUSE = 15
 
 
 class Segment(NamedTuple):
@@ -35,7 +33,7 @@ def live_ranges(
     crossing: set[str] = set()
     first = 0
     for instrs, leaving in zip(blocks, live_out, strict=True):
-        held_until = _clause_ends(instrs) if function.replays_loads else {}
+        held_until = clause_ends(function, instrs, leaving)
         for name, segment in _segments(instrs, first, leaving, held_until):
             segments[name].append(segment)
         crossing.update(piece_of(reg)[0] for reg in leaving)
@@ -65,26 +63,3 @@ def _segments(
     for reg, end in ends.items() if instrs else ():
         name, lanes = piece_of(reg)
         yield name, Segment(2 * first, end, lanes)
-
-
-def _clause_ends(instrs: Sequence[Instr]) -> dict[int, int]:
-    """Adjacent loads may be replayed together, so their addresses live until the last of them."""
-    clauses: list[list[int]] = []
-    kind = ""
-    for index, instr in enumerate(instrs):
-        if instr.role == "structural":
-            continue
-        facts, previous = opcode_facts(instr.name), kind
-        kind = facts.sched_class if facts and facts.loads and not facts.stores else ""
-        if kind in ("vmem", "smem"):
-            earlier = [instrs[n] for n in clauses[-1]] if kind == previous else []
-            if not 0 < len(earlier) < _LONGEST_CLAUSE or any(_depend(e, instr) for e in earlier):
-                clauses.append([])
-            clauses[-1].append(index)
-    return {index: clause[-1] for clause in clauses if len(clause) > 1 for index in clause}
-
-
-def _depend(first: Instr, second: Instr) -> bool:
-    return any(reg in second.uses for reg in first.defs) or any(
-        reg in first.uses for reg in second.defs
-    )

@@ -20,7 +20,7 @@ def waves_with(function: Function, counts: Mapping[str, int]) -> int:
 
 
 def limits_for(function: Function, waves: int, counts: Mapping[str, int]) -> dict[str, int]:
-    """AGPRs share the VGPRs' file. They keep what they have in `counts`, and a share of the rest."""
+    """AGPRs share the VGPRs' file. They keep their `counts`, and get a share of the rest."""
     vectors, scalars = function.target.budget(waves)
     scalars = min(scalars, _number(function, "amdgpu-num-sgpr") or scalars)
     most, limits = most_vectors(function), {}

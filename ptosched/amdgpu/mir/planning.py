@@ -1,148 +1,80 @@
-"""Scheduling one function, whose regions all have to fit the registers of one occupancy."""
+"""One function, from its blocks to its regions and back to a result."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
-from typing import NamedTuple
 
 from ptosched.amdgpu.mir.aliasing import Aliasing
 from ptosched.amdgpu.mir.allocation import allocated
 from ptosched.amdgpu.mir.describe import Describer, instruction_of
+from ptosched.amdgpu.mir.fitting import Choice, Fitter
 from ptosched.amdgpu.mir.liveness import live_before, live_out_of_blocks
 from ptosched.amdgpu.mir.occupancy import limits_for, waves_with
 from ptosched.amdgpu.mir.ordering import memory_edges
 from ptosched.amdgpu.mir.program import Function
-from ptosched.amdgpu.mir.search import best_order, restated
+from ptosched.amdgpu.mir.search import Option, RegionSearch
 from ptosched.ir.source import Source
 from ptosched.sched.instr import Instr, Reg
 from ptosched.sched.model import Model
-from ptosched.sched.pressure import follow
 from ptosched.sched.problem import Problem
 from ptosched.sched.regions import Coverage, Region, split
 from ptosched.sched.result import BlockResult, FunctionResult, RegionResult, Rewrite
 
-_MOST_ATTEMPTS = 10
-
-
-class _Attempt(NamedTuple):
-    """An order for each region, with the registers that LLVM would allocate for them all."""
-
-    results: Sequence[RegionResult]
-    registers: Mapping[str, int]
-    waves: int
-
-    def peak(self, bank: str) -> int:
-        """The most that are live at once in any region."""
-        lifetimes = ((result.problem.lifetimes, result.after.order) for result in self.results)
-        peaks = (follow(each, order).peak[each.sets.index(bank)] for each, order in lifetimes)
-        return max(peaks, default=0)
-
-    def rating(self) -> tuple[int, int, int]:
-        trials = [result.after for result in self.results]
-        return -self.waves, sum(t.excess for t in trials), sum(t.cycles for t in trials)
-
 
 class Planner:
-    def __init__(self, source: Source, function: Function, model: Model) -> None:
-        self._source, self._function, self._model = source, function, model
-        describer = Describer(source, function, model)
+    def __init__(self, source: Source, function: Function, model: Model, effort: int) -> None:
+        self._source, self._function, self._model, self._effort = source, function, model, effort
+        describer, aliasing = Describer(source, function, model), Aliasing(function.ir)
         self._blocks = [describer.block(block) for block in function.blocks]
         self._live_out = live_out_of_blocks(function.blocks, self._blocks)
         registers = allocated(function, self._blocks, self._live_out)
-        waves = waves_with(function, registers)
-        limits, aliasing = limits_for(function, waves, registers), Aliasing(function.ir)
-        self._block_of: list[int] = []
-        results = []
+        limits = limits_for(function, function.occupancy, registers)
+        self._regions: list[tuple[int, Region]] = []
+        self._searches = []
         for index, instrs in enumerate(self._blocks):
-            for region, live in reversed(
-                list(_regions_from_the_end(instrs, self._live_out[index]))
-            ):
+            for region, live in reversed([*_regions_from_the_end(instrs, self._live_out[index])]):
                 edges = memory_edges(list(map(instruction_of, region.instrs)), aliasing)
                 problem = Problem(region, model, live, limits=limits, extra_edges=edges)
-                results.append(RegionResult.unchanged(problem))
-                self._block_of.append(index)
-        self._input = _Attempt(results, registers, waves)
+                self._searches.append(RegionSearch(problem, effort))
+                self._regions.append((index, region))
+        options = [search.given for search in self._searches]
+        self._input = Choice(options, registers, waves_with(function, registers))
 
     def unchanged(self) -> FunctionResult:
         return self._result(self._input)
 
-    def scheduled(self, effort: int) -> FunctionResult:
-        """Aim for the most waves, and use fewer registers until the allocation allows them.
+    def scheduled(self) -> FunctionResult:
+        fitter = Fitter(self._function, self._searches, self._allocated, self._effort)
+        return self._result(fitter.best(self._input))
 
-        Where that cannot be done, start over with the room of the most waves that were reached.
-        """
-        function, attempts = self._function, [self._input]
-        waves = function.occupancy
-        limits = limits_for(function, waves, self._input.registers)
-        for _ in range(_MOST_ATTEMPTS):
-            attempts.append(attempt := self._attempt(limits, attempts[-1], effort))
-            if attempt.waves >= waves:
-                break
-            if not (limits := self._tightened(limits, attempt, waves)):
-                best = max(attempts, key=lambda each: each.waves)
-                waves, limits = best.waves, limits_for(function, best.waves, best.registers)
-        most = max(attempts, key=lambda each: each.waves)
-        limits = limits_for(function, most.waves, most.registers)
-        rivals = (self._under(limits, each) for each in attempts if each.waves == most.waves)
-        return self._result(min(rivals, key=_Attempt.rating))
-
-    def _attempt(self, limits: Mapping[str, int], previous: _Attempt, effort: int) -> _Attempt:
-        results = []
-        for known, restatement in zip(
-            previous.results, self._under(limits, previous).results, strict=True
-        ):
-            is_tighter = all(limits[bank] <= old for bank, old in known.problem.limits.items())
-            is_settled = previous is not self._input and is_tighter and not restatement.after.excess
-            results.append(restatement if is_settled else best_order(restatement, effort))
+    def _allocated(self, options: Sequence[Option]) -> Mapping[str, int]:
         blocks = [list(instrs) for instrs in self._blocks]
-        for index, result in zip(self._block_of, results, strict=True):
-            region = result.problem.region
-            blocks[index][region.start : region.end] = (
-                region.instrs[n] for n in result.after.order
-            )
-        registers = allocated(self._function, blocks, self._live_out)
-        return _Attempt(results, registers, waves_with(self._function, registers))
+        for (index, region), option in zip(self._regions, options, strict=True):
+            reordered = (region.instrs[node] for node in option.candidate.order)
+            blocks[index][region.start : region.end] = reordered
+        return allocated(self._function, blocks, self._live_out)
 
-    def _tightened(
-        self, limits: Mapping[str, int], attempt: _Attempt, waves: int
-    ) -> dict[str, int]:
-        """Lower limits for the banks that took too much; none if these were already out of reach."""
-        room, lower = limits_for(self._function, waves, attempt.registers), dict(limits)
-        for bank, limit in limits.items():
-            if (over := attempt.registers[bank] - room[bank]) > 0:
-                if (peak := attempt.peak(bank)) > limit:
-                    return {}
-                lower[bank] = max(1, peak - (over + 1) // 2 - 1)
-        return {} if lower == limits else lower
-
-    def _under(self, limits: Mapping[str, int], attempt: _Attempt) -> _Attempt:
-        results = []
-        for result in attempt.results:
-            problem = copy(result.problem)
-            problem.limits = dict(limits)
-            results.append(restated(problem, result))
-        return attempt._replace(results=results)
-
-    def _result(self, attempt: _Attempt) -> FunctionResult:
+    def _result(self, choice: Choice) -> FunctionResult:
         function = self._function
-        regions: list[list[RegionResult]] = [[] for _ in function.blocks]
-        for index, result in zip(self._block_of, attempt.results, strict=True):
-            regions[index].append(result)
+        limits = limits_for(function, choice.waves, choice.registers)
+        results: list[list[RegionResult]] = [[] for _ in function.blocks]
+        chosen = zip(self._regions, self._searches, choice.options, strict=True)
+        for (index, _), search, option in chosen:
+            results[index].append(search.result(option, limits))
         labels = (f"bb.{block.number}" for block in function.blocks)
-        change = f"expected {_occupancy(self._input)} -> {_occupancy(attempt)}"
+        change = f"expected {_occupancy(self._input)} -> {_occupancy(choice)}"
+        occupancy = Rewrite("occupancy", self._source.line(function.start), change)
         return FunctionResult(
             name=function.name,
             target=function.target.name,
             model=self._model,
-            blocks=list(map(BlockResult, regions, labels)),
+            blocks=list(map(BlockResult, results, labels)),
             coverage=Coverage.of(instr for instrs in self._blocks for instr in instrs),
-            rewrites=[Rewrite("occupancy", self._source.line(function.start), change)]
-            * bool(function.classes),
+            rewrites=[occupancy] if function.classes else [],
         )
 
 
-def _occupancy(attempt: _Attempt) -> str:
-    counts = (f"{count} {bank.upper()}s" for bank, count in attempt.registers.items() if count)
-    return f"{attempt.waves} waves ({', '.join(counts)})"
+def _occupancy(choice: Choice) -> str:
+    counts = (f"{count} {bank.upper()}s" for bank, count in choice.registers.items() if count)
+    return f"{choice.waves} waves ({', '.join(counts)})"
 
 
 def _regions_from_the_end(

@@ -100,6 +100,7 @@ class Function(NamedTuple):
     target: Target
     stated_chip: str
     is_kernel: bool
+    is_memory_bound: bool
     replays_loads: bool
     occupancy: int
     arguments: Mapping[str, Argument]

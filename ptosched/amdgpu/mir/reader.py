@@ -18,6 +18,7 @@ _DECLARED = re.compile(r"\bid:\s*(\d+)\s*,\s*class:\s*(\w+)")
 _ARGUMENT = re.compile(r"(\w+):\s*\{\s*reg:\s*'(\$\w+)'")
 _OCCUPANCY = re.compile(r"\boccupancy:\s*(\d{1,4})")
 _KERNEL = re.compile(r"\bisEntryFunction:\s*true")
+_MEMORY_BOUND = re.compile(r"\b(?:memoryBound|waveLimiter):\s*true")
 _BODY_START = re.compile(r"[ \t]*\|[-+\d]*[ \t]*(?:#[^\n]*)?(?=[\r\n]|$)")
 
 
@@ -64,6 +65,7 @@ def _function(
         target=target,
         stated_chip=ir.attributes.get("target-cpu", ""),
         is_kernel=bool(_KERNEL.search(text, *details)),
+        is_memory_bound=bool(_MEMORY_BOUND.search(text, *details)),
         replays_loads=target.generation == "gfx9" and "-xnack" not in _features(ir),
         occupancy=min(int(occupancy[1] if occupancy else 0) or target.max_waves, target.max_waves),
         arguments=_arguments(source, details),

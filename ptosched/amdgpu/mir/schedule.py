@@ -34,8 +34,8 @@ class Schedule:
             if function.name in names:
                 _warn_of_surprises(source, function, log)
                 model = model_named(self.model or function.target.model, _MODELS)
-                planners.append(Planner(source, function, model))
-        results = [planner.scheduled(self.effort) for planner in planners]
+                planners.append(Planner(source, function, model, self.effort))
+        results = [planner.scheduled() for planner in planners]
         output = rewritten(program, results)
         if output is not source and (
             fault := find_fault(program, read(output, program.mcpu, None))
