@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ptosched.ir.ops import Block, Op, Region, Value
 from ptosched.ir.source import Edit, Source, Span
+from ptosched.pto.syntax import without_comments
 
 _NAME = re.compile(r"%([\w$.-]+)")
 _USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
@@ -14,7 +15,8 @@ class Names:
     """Gives out value names that the file does not have yet, nor the one that it is a part of."""
 
     def __init__(self, source: Source, whole_file: "Names | None" = None) -> None:
-        self._taken = set(_NAME.findall(source.text))
+        # A CHECK line that quotes a new name must not change that name.
+        self._taken = set(_NAME.findall(without_comments(source.text)))
         self._elsewhere = whole_file._taken if whole_file else set[str]()
         self._next: dict[str, int] = {}
 

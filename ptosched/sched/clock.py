@@ -31,6 +31,9 @@ class OutOfOrderClock:
         smaller = unit._replace(registers=unit.registers - unit.registers // 16)
         return OutOfOrderClock(with_trips(self.flow, 2), self._model._replace(out_of_order=smaller))
 
+    def with_trips(self, assumed: int) -> "OutOfOrderClock":
+        return OutOfOrderClock(with_trips(self.flow, assumed), self._model)
+
     def simulate(self, orders: Orders) -> Simulation:
         """The sampled trips alone."""
         sequence = self.simulator.stream.sequence(orders)
@@ -99,6 +102,9 @@ class InOrderClock:
 
     def __init__(self, flow: Flow, timings: Mapping[Stretch, Timing]) -> None:
         self.flow, self._timings = flow, timings
+
+    def with_trips(self, assumed: int) -> "InOrderClock":
+        return InOrderClock(with_trips(self.flow, assumed), self._timings)
 
     def cycles(self, orders: Orders) -> int:
         return sum(

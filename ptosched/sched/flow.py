@@ -1,6 +1,6 @@
 """Code with loops, as a timing model sees it, and the stream of instructions that it runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ptosched.sched.instr import Instr, Order, Reg
@@ -28,11 +28,21 @@ class Bind(NamedTuple):
 
 
 class Repeat:
-    """`trips` is None where the count is not known, and `sampled` is how many are simulated."""
+    """`trips` is None where the count is not known, and `sampled` is how many are simulated.
 
-    def __init__(self, line: int, trips: int | None, body: "Flow", whole: bool = False) -> None:
-        self.line, self.trips, self.body = line, trips, body
-        self.count = ASSUMED_TRIPS if trips is None else trips
+    `share` gives this loop's trips from the unknown count: unrolling splits that between two.
+    """
+
+    def __init__(
+        self,
+        line: int,
+        trips: int | None,
+        body: "Flow",
+        whole: bool = False,
+        share: Callable[[int], int] = int,
+    ) -> None:
+        self.line, self.trips, self.body, self.share = line, trips, body, share
+        self.count = share(ASSUMED_TRIPS) if trips is None else trips
         per_trip = size_of(body)
         self.sampled = min(
             self.count, self.count if whole else _LOOP_SAMPLE // (per_trip or _LOOP_SAMPLE) or 1
@@ -60,14 +70,12 @@ def weighted(flow: Flow, runs: int = 1) -> Iterator[tuple[Stretch | Repeat, int]
 
 def with_trips(flow: Flow, assumed: int) -> Flow:
     """The same flow, if each loop whose count is not known made so many trips."""
-    return [
-        Repeat(
-            part.line, assumed if part.trips is None else part.trips, with_trips(part.body, assumed)
-        )
-        if isinstance(part, Repeat)
-        else part
-        for part in flow
-    ]
+    parts = list(flow)
+    for index, part in enumerate(parts):
+        if isinstance(part, Repeat):
+            trips = part.share(assumed) if part.trips is None else part.trips
+            parts[index] = Repeat(part.line, trips, with_trips(part.body, assumed))
+    return parts
 
 
 class Stream:

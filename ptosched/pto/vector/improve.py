@@ -13,6 +13,7 @@ from ptosched.pto.vector.excerpt import excerpt
 from ptosched.pto.vector.remat import recomputed
 from ptosched.pto.vector.reorder import Plan
 from ptosched.pto.vector.scope import Scope
+from ptosched.sched.flow import Repeat, weighted
 from ptosched.sched.result import Rewrite
 
 _REMAT_ROUNDS = 12
@@ -22,13 +23,14 @@ _TRIAL_SHARE = 0.15
 _LEAST_GAIN = 0.01
 # The ops that may be read again for one scope, over all the factors tried, for each unit of effort.
 _OPS_PER_EFFORT = 8_000
+# Where a count is not known, unrolling must also lose nothing at these: long remainders, many trips.
+_OTHER_TRIPS = (11, 64)
 
 
 class Version(NamedTuple):
-    """A scope, scheduled. `factors` has each unrolled loop, by its place in the user's file."""
+    """A scope, scheduled, with the rewrites that made it."""
 
     plan: Plan
-    factors: Mapping[Location, int] = {}
     rewrites: tuple[Rewrite, ...] = ()
 
 
@@ -61,24 +63,24 @@ class Improver:
                 original.start, original.end, [text[plan.scope.op.start : len(text) - after]]
             )
 
-    def _read(self, source: Source) -> Scope:
+    def _read(self, source: Source, factors: Mapping[Location, int]) -> Scope:
         """The scope in an excerpt. Ops that it depends on come before it."""
         module = self._original.module.reread(source)
         place = self._original.module.locate(self._original.op)
         ops = module.ops()
         self._work -= len(ops)
         op = next(op for op in ops if module.facts(op).vector_scope and module.locate(op) == place)
-        return Scope(Describer(module, self._original.describer.model), op)
+        return Scope(Describer(module, self._original.describer.model), op, factors)
 
     def _excerpt(self) -> Scope:
-        return self._read(excerpt(self._original.module, self._original.op))
+        return self._read(excerpt(self._original.module, self._original.op), {})
 
     def _in_order(self, plan: Plan) -> Scope:
         """The plan's scope as its orders would write it, in an excerpt."""
         scope = plan.scope
         if scope is self._original:
             scope = self._excerpt()
-        return self._read(scope.module.source.rewritten(plan.edits(scope)))
+        return self._read(scope.module.source.rewritten(plan.edits(scope)), scope.factors)
 
     def _with_clones(self, version: Version, share: float) -> Version:
         if not (self._remat and any(version.plan.cost.excess)):
@@ -88,7 +90,7 @@ class Improver:
             source, more = recomputed(scope, Names(scope.module.source, self._names))
             if not more:
                 break
-            scope, rewrites = self._read(source), (*rewrites, *more)
+            scope, rewrites = self._read(source, scope.factors), (*rewrites, *more)
             if self._work <= 0:
                 break
         if rewrites == version.rewrites:
@@ -96,11 +98,7 @@ class Improver:
         plan = Plan(scope)
         plan.search(self._effort, share)
         lowers = sum(plan.cost.excess) < sum(version.plan.cost.excess)
-        return (
-            Version(plan, version.factors, rewrites)
-            if lowers and plan.cost.beats(version.plan.cost)
-            else version
-        )
+        return Version(plan, rewrites) if lowers and plan.cost.beats(version.plan.cost) else version
 
     def _unroll_loops(self) -> None:
         """Loop by loop, each on top of the factors that were chosen before it."""
@@ -109,16 +107,15 @@ class Improver:
             return
         module, integers = self._original.module, self._original.describer.addresses
         scope = self._excerpt()
-        rated = self._rate(scope, Version(self.first.plan))
+        rated = self._rate(scope, ())
         for loop in inner:
             reason = unroll.obstacle(integers, loop)
             if not reason and self._work <= 0:
                 reason = "the budget for this scope is used up; raise --effort"
-            before = rated
-            for trial, claims in (
-                () if reason else self._unrollings(scope, module.locate(loop.op), rated)
-            ):
-                candidate = self._rate(trial, claims)
+            before, place = rated, module.locate(loop.op)
+            done = tuple(rewrite for rewrite in rated.rewrites if rewrite.kind == "unroll")
+            for trial, rewrites in () if reason else self._unrollings(scope, place, done):
+                candidate = self._rate(trial, rewrites)
                 if _pays(candidate.plan, rated.plan):
                     scope, rated = trial, candidate
             if rated is before:
@@ -126,21 +123,20 @@ class Improver:
                 self.refusals.append(
                     Rewrite("not-unrolled", module.line(loop.op), f"not unrolled: {reason}")
                 )
-        if rated.factors:
+        if scope.factors:
             plan = Plan(self._in_order(rated.plan))
             plan.search(self._effort)
             if _pays(plan, self.best.plan):
                 self.best = rated._replace(plan=plan)
 
-    def _rate(self, scope: Scope, claims: Version) -> Version:
+    def _rate(self, scope: Scope, rewrites: tuple[Rewrite, ...]) -> Version:
         plan = Plan(scope)
         plan.search(self._effort, _TRIAL_SHARE)
-        unrollings = tuple(rewrite for rewrite in claims.rewrites if rewrite.kind == "unroll")
-        return self._with_clones(Version(plan, claims.factors, unrollings), _TRIAL_SHARE)
+        return self._with_clones(Version(plan, rewrites), _TRIAL_SHARE)
 
     def _unrollings(
-        self, scope: Scope, place: Location, base: Version
-    ) -> Iterator[tuple[Scope, Version]]:
+        self, scope: Scope, place: Location, done: tuple[Rewrite, ...]
+    ) -> Iterator[tuple[Scope, tuple[Rewrite, ...]]]:
         """By each factor; and where that leaves no loop, those of the loop around it as well."""
         module, integers = scope.module, scope.describer.addresses
         loop = next((loop for loop in _loops(scope) if module.locate(loop.op) == place), None)
@@ -150,15 +146,15 @@ class Improver:
             if self._work <= 0:
                 return
             names = Names(module.source, self._names)
-            trial = self._read(unroll.unrolled(integers, loop, factor, scope.op, names))
+            source = unroll.unrolled(integers, loop, factor, scope.op, names)
+            trial = self._read(source, {**scope.factors, place: factor})
             fully = factor == integers.trip_count(loop)
             how = f"unrolls all {factor} trips" if fully else f"unrolls by {factor}"
-            rewrites = (*base.rewrites, Rewrite("unroll", place.line, how))
-            claims = Version(base.plan, {**base.factors, place: factor}, rewrites)
-            yield trial, claims
+            rewrites = (*done, Rewrite("unroll", place.line, how))
+            yield trial, rewrites
             outer: Op | None = loop.op.parent
             if fully and outer:
-                yield from self._unrollings(trial, module.locate(outer), claims)
+                yield from self._unrollings(trial, module.locate(outer), rewrites)
 
 
 def _loops(scope: Scope) -> Iterator[Loop]:
@@ -167,4 +163,13 @@ def _loops(scope: Scope) -> Iterator[Loop]:
 
 def _pays(candidate: Plan, current: Plan) -> bool:
     handicapped = candidate.cost._replace(cycles=int(candidate.cost.cycles * (1 + _LEAST_GAIN)) + 1)
-    return handicapped.beats(current.cost)
+    if not handicapped.beats(current.cost):
+        return False
+    loops = (part for part, _ in weighted(current.scope.flow) if isinstance(part, Repeat))
+    if candidate.cost.excess != current.cost.excess or all(x.trips is not None for x in loops):
+        return True
+    return all(
+        candidate.clock.with_trips(trips).cycles(candidate.orders)
+        <= current.clock.with_trips(trips).cycles(current.orders)
+        for trips in _OTHER_TRIPS
+    )

@@ -43,7 +43,7 @@ def recomputed(scope: Scope, names: Names) -> tuple[Source, list[Rewrite]]:
     """One round: each value is split at most once, at the first place that is over a limit."""
     chooser = _Chooser(scope)
     source, module = scope.module.source, scope.module
-    tag = max(map(int, _TAG.findall(source.text)), default=0)
+    tag = max(map(int, _TAG.findall(syntax.without_comments(source.text))), default=0)
     edits: list[Edit] = []
     rewrites = []
     for recipe in chooser.recipes:

@@ -89,9 +89,8 @@ def _faults(
     faults = {}
     for old, new in zip(module.all_functions, after.all_functions, strict=True):
         if old in changed:
-            factors = {
-                place: n for scope in changed[old] for place, n in scope.best.factors.items()
-            }
+            unrolled = (improver.best.plan.scope.factors for improver in changed[old])
+            factors = {place: factor for loops in unrolled for place, factor in loops.items()}
             if fault := find_fault(module, old, after, new, factors):
                 faults[old] = fault
     return faults
@@ -119,12 +118,12 @@ def _result(
 
 
 def _scope_result(module: Module, improver: Improver) -> ScopeResult:
-    first, (best, factors, _) = improver.first.plan, improver.best
+    first, best = improver.first.plan, improver.best.plan
     return ScopeResult(
         line=module.line(first.scope.op),
         before=Timed(first.clock, {}, [result.before for result in first.results.values()]),
         after=Timed(best.clock, best.orders, [result.after for result in best.results.values()]),
-        factors={place.line: factor for place, factor in factors.items()},
+        factors={place.line: factor for place, factor in best.scope.factors.items()},
     )
 
 

@@ -1,6 +1,9 @@
 """One vector scope, cut into regions, with its loops as the timing model sees them."""
 
+from collections.abc import Callable, Mapping
+
 from ptosched.ir.ops import Block, Op, Value
+from ptosched.ir.source import Location
 from ptosched.pto.control import Branch, Loop, branch_of, loop_of, yielded
 from ptosched.pto.vector.describe import Describer, op_of
 from ptosched.pto.vector.liveness import Liveness
@@ -18,10 +21,13 @@ class Scope:
 
     `blocks` lists the stretches that are regions, block by block in the order of the text.
     `flow` follows one arm of each branch: the one that is taken, if that is known, else the longer.
+    `factors` has each loop that has been unrolled, by its place in the user's file.
     """
 
-    def __init__(self, describer: Describer, op: Op) -> None:
+    def __init__(self, describer: Describer, op: Op, factors: Mapping[Location, int] = {}) -> None:
         self.describer, self.module, self.op = describer, describer.module, op
+        self.factors = factors
+        self._main_loops: set[Location] = set()
         self.instrs: list[Instr] = []
         self.blocks: list[list[Stretch]] = []
         self.loop_around: dict[Stretch, Repeat] = {}
@@ -67,13 +73,22 @@ class Scope:
     def _loop(self, loop: Loop) -> _Parts:
         body = [*self._block(loop.body), self._bind(loop.carried, loop.yielded)]
         trips = self.describer.addresses.trip_count(loop)
-        repeat = Repeat(self.module.line(loop.op), trips, body)
+        repeat = Repeat(self.module.line(loop.op), trips, body, share=self._share(loop))
         self.loop_around.update((part, repeat) for part in body if isinstance(part, Stretch))
         enter, leave = (
             self._bind(loop.carried, loop.initial),
             self._bind(loop.op.results, loop.carried),
         )
         return [enter, repeat, leave]
+
+    def _share(self, loop: Loop) -> Callable[[int], int]:
+        """Of two loops at one place, the first runs whole groups and the second the rest."""
+        place = self.module.locate(loop.op)
+        factor = self.factors.get(place, 1)
+        if place in self._main_loops and factor > 1:
+            return lambda trips: trips % factor
+        self._main_loops.add(place)
+        return lambda trips: trips // factor
 
     def _branch(self, branch: Branch) -> _Parts:
         arms: list[_Parts] = [
