@@ -44,7 +44,8 @@ class Builder:
             self.emit(f"%c{number} = arith.constant {number} : index")
         self.emit("%c64 = arith.constant 64 : index")
         self.emit(
-            f"%view = pto.make_tensor_view %gm, shape = [%c64, %c64], strides = [%c64, %c1] : {VIEW}"
+            "%view = pto.make_tensor_view %gm, shape = [%c64, %c64], strides = [%c64, %c1]"
+            f" : {VIEW}"
         )
         for space in ("vec", "mat", "left", "right", "acc"):
             self.tiles[space] = []
@@ -86,7 +87,8 @@ class Builder:
 
     def window(self):
         row = self.unknown() if self.random.random() < self.fanciness / 3 else self.index()
-        text = f"pto.partition_view %view, offsets = [{row}, %c0], sizes = [%c1, %c64] : {VIEW} -> {WINDOW}"
+        place = f"offsets = [{row}, %c0], sizes = [%c1, %c64]"
+        text = f"pto.partition_view %view, {place} : {VIEW} -> {WINDOW}"
         return self.value("w", text, WINDOW)
 
     def source(self):

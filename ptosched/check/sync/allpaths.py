@@ -50,7 +50,7 @@ class Sightings:
         self._seen: dict[tuple[Op, int], Sighting] = {}
 
     def of(self, step: Step) -> Sighting | None:
-        return self._seen.get((step.op, step.index))
+        return self._seen.get((step.op, step.phase))
 
     def add(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -66,7 +66,7 @@ class Sightings:
         varying = {use.operand for use in issue.step.uses if not fixed.issuperset(values_of(use))}
         same = [a for a in issue.accesses if not (a.operand in varying or a.footprint.terms)]
         seen = Sighting(issue._replace(accesses=tuple(same)), {})
-        self._seen[issue.step.op, issue.step.index] = seen
+        self._seen[issue.step.op, issue.step.phase] = seen
         return seen
 
 
@@ -100,7 +100,9 @@ def survey(outline: Outline, sightings: Sightings, rules: Rules) -> Survey:
             return Survey([], [], Obstacle(outline.function, "a flag is left set", unbalanced=True))
     except _ObstacleError as error:
         return Survey([], [], error.obstacle)
-    rivals, suspects, doubted = _Rivals(outline, sightings, rules), [], []
+    rivals = _Rivals(outline, sightings, rules)
+    suspects: list[Race] = []
+    doubted: list[Op] = []
     for number, unfinished in sorted(flow.unfinished.items()):
         step = outline.sites[number].step
         if step.pipe in rules.in_order:
@@ -266,7 +268,9 @@ class _Flow:
             elif not signal.lazy:
                 _learn(state, signal.pipe, state.get(signal.id, -1))
         elif signal.sets == ((key := (signal.route, signal.id)) in state):
-            problem = "a flag is set twice" if signal.sets else "a flag is not set"
+            problem = (
+                f"only the conditions tell if this flag is {'clear' if signal.sets else 'set'}"
+            )
             raise _ObstacleError(Obstacle(order.op, problem, unbalanced=True))
         elif signal.sets:
             state[key] = unfinished(signal.route[0])

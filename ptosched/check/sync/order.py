@@ -132,7 +132,7 @@ class Replay:
         pipe = issue.step.pipe
         if pipe == ALL:
             return
-        if issue.step.index:
+        if issue.step.phase:
             # The steps of a library op order themselves.
             self._learn(pipe, self._clock(self._previous_step))
         for route, number in issue.work.own_flags:

@@ -71,9 +71,10 @@ class Program:
         found = {value for value in entry if self.kernel.handle(value)} - moved
         for op in self.ops:
             computes = self.kernel.module.facts(op).pure or any(map(self.kernel.handle, op.results))
-            if computes and not op.regions and all(value in found for value in _placing(op)):
-                if not (op.name.startswith(CORE_NUMBERS) or self._has_effect(op)):
-                    found.update(value for value in op.results if value not in moved)
+            if not computes or op.regions or op.name.startswith(CORE_NUMBERS):
+                continue
+            if found.issuperset(_placing(op)) and not self._has_effect(op):
+                found.update(value for value in op.results if value not in moved)
         return found
 
     def settle(self, op: Op, datum: Datum) -> None:

@@ -103,7 +103,7 @@ class Values:
         return concrete(form) != 0
 
     def accesses(self, step: Step, work: Work) -> tuple[Access, ...]:
-        key = step.op, step.index
+        key = step.op, step.phase
         found = self._same_accesses.get(key) or self._accesses(step, work)
         if key not in self._same_accesses:
             values = (value for use in step.uses for value in values_of(use))
@@ -172,8 +172,8 @@ class Values:
         operands = tuple(self.data.get(value, value) for value in op.operands)
         if steps and steps[0].uses:
             read = places.touched(steps[0].uses[0], self)
-            key = op.name, operands[1:], read, self._writes[read.space, read.buffer]
-            return self._input(result, key)
+            version = self._writes[read.space, read.buffer]
+            return self._input(result, (op.name, operands[1:], read, version))
         if self._kernel.module.facts(op).pure:
             key = op.name, operands, self._kernel.module.shape(op), result.index
             return self._input(result, key, guessed=not op.name.startswith(CORE_NUMBERS))

@@ -84,7 +84,7 @@ def _divided(name: str, left: Affine, right: int) -> Affine | None:
     if right <= 0:
         return None
     natural, power_of_two = left.bounds().low >= 0, right & (right - 1) == 0
-    if name in ("remui", "andi") and power_of_two or name in ("remui", "remsi") and natural:
+    if (name in ("remui", "andi") and power_of_two) or (name in ("remui", "remsi") and natural):
         return derived("rem", left, Affine(right))
     return derived("div", left, Affine(right)) if name in _QUOTIENTS and natural else None
 

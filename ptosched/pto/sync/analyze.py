@@ -23,7 +23,7 @@ def _analyze(program: Module, tiled: list[Op], log: Log) -> Outcome:
     from ptosched.check.sync.verdict import check
     from ptosched.pto.sync import summary
     from ptosched.pto.sync.kernel import Kernel
-    from ptosched.pto.sync.section import PipesSection
+    from ptosched.pto.sync.section import Origin, PipesSection
     from ptosched.pto.sync.synchronise import synchronise, wants_flags
 
     kernel = Kernel(program)
@@ -42,6 +42,6 @@ def _analyze(program: Module, tiled: list[Op], log: Log) -> Outcome:
         if original in tiled:
             insertion = insertions.get(original)
             merged = sum(shortage.pairs for shortage in insertion.shortages) if insertion else 0
-            origin = "proposed" if insertion else "written"
+            origin: Origin = "proposed" if insertion else "written"
             results.append(summary.summarise(check(after, function), origin, merged))
     return Outcome(program.source, [PipesSection(results)])

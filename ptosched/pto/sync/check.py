@@ -23,7 +23,8 @@ class CheckSync:
             verdict = check(kernel, function)
             summary.log_findings(verdict, log)
             for flag in summary.implied_flags(verdict)[:_MAX_REMARKS]:
-                remark = f"other flags imply this {'->'.join(flag.route)} flag in every run that was made"
+                route = "->".join(flag.route)
+                remark = f"other flags imply this {route} flag in every run that was made"
                 log.remark(program.locate(flag.waits[0]), remark)
             results.append(summary.summarise(verdict, "written"))
         return Outcome(program.source, [PipesSection(results)])

@@ -49,11 +49,11 @@ class InsertSync:
 
 def _reject_unplanned(kernel: Kernel, function: Op, log: Log) -> None:
     if tiles := kernel.unplanned(function):
-        module, others = kernel.module, f" (nor have {len(tiles) - 1} more)" * (len(tiles) > 1)
-        advice = "plan memory first, with 'ptoas --emit-pto-ir FILE -o -', and pass that on"
+        others = f" (nor have {len(tiles) - 1} more)" * (len(tiles) > 1)
         log.error(
-            module.locate(tiles[0]),
-            f"'{tiles[0].name}' has no address{others}, so which tiles overlap is not known; {advice}",
+            kernel.module.locate(tiles[0]),
+            f"'{tiles[0].name}' has no address{others}, so which tiles overlap is not known; "
+            "plan memory first, with 'ptoas --emit-pto-ir FILE -o -', and pass that on",
         )
 
 

@@ -59,7 +59,7 @@ class Step(NamedTuple):
     """An op's work on one pipe. An op that nothing describes has one step, on ALL."""
 
     op: Op
-    index: int
+    phase: int
     pipe: str
     uses: tuple[Use, ...]
 
@@ -321,7 +321,7 @@ class Kernel:
         summary = self._summary(callee) if callee else None
         if summary is None or ALL in summary:
             return Work((Step(call, 0, ALL, ()),))
-        steps = []
+        steps: list[Step] = []
         for pipe, kinds in summary.items():
             uses = []
             for kind in kinds:

@@ -26,7 +26,7 @@ class End(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Chain:
-    """Pairs that are linked, and so have one id; or one pair with an id for each trip of its lag."""
+    """Linked pairs, which have one id; or one pair with an id for each trip of its lag."""
 
     pairs: list[Pair]
     ends: list[End]

@@ -95,6 +95,7 @@ class Plan:
 def index_in(body: Body, inner: Body, index: int) -> int:
     """The statement of `body` that holds statement `index` of `inner`."""
     while inner is not body:
-        assert inner.owner
-        inner, index = inner.owner.body, inner.owner.index
+        owner = inner.owner
+        assert owner
+        inner, index = owner.body, owner.index
     return index

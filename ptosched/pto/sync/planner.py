@@ -27,7 +27,7 @@ def plan_of(outline: Outline) -> Plan:
 
 
 def _without_outdone(pairs: list[Pair]) -> list[Pair]:
-    """Of two flags that are waited for in the same places, the one that is set later does for both."""
+    """Of two flags with the same waits, the one that is set later does for both."""
     latest: dict[Hashable, Pair] = {}
     outdone = set()
     for pair in sorted(pairs, key=lambda pair: -pair.after):
