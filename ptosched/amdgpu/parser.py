@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput
 
-from ptosched import grammar
+from ptosched.ir import grammar
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Location, Source, Span
 

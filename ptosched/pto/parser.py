@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
-from ptosched import grammar
+from ptosched.ir import grammar
 from ptosched.ir.diagnostics import InputError, note
 from ptosched.ir.limits import MAX_NESTING
 from ptosched.ir.source import Location, Source

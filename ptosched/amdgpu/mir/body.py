@@ -8,8 +8,8 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 from ptosched.amdgpu.mir.memory_operands import parse_memory_operand
 from ptosched.amdgpu.mir.program import Block, Instruction, Operand
 from ptosched.amdgpu.mir.registers import parse_operand
-from ptosched.grammar import load
 from ptosched.ir.diagnostics import InputError
+from ptosched.ir.grammar import load
 from ptosched.ir.source import Source, Span
 
 _BLOCK_REFERENCE = re.compile(r"%bb\.(\d{1,9})")
