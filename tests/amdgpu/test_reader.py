@@ -98,7 +98,7 @@ def test_a_byte_order_mark_stays_in_front_of_a_line_that_moves():
         ("/* open", 1, "never closed"),
         (".macro m", 1, "this '.macro' is never ended"),
         (".amdgpu_metadata\n- a: [", 1, "this '.amdgpu_metadata' is never ended"),
-        ("s_nop 0\rs_nop 0", 8, "lone carriage return"),
+        ("s_nop 0\rs_nop 0", 8, "ends with CR alone"),
     ],
 )
 def test_a_bad_line_is_an_error_with_its_place(line, column, message):
