@@ -16,7 +16,7 @@ _SLOW = 1.1
 
 
 def slack(text: str) -> float | None:
-    """Estimated cycles over those that the data alone allows, with flags added if there are none."""
+    """Estimated cycles over those that the data alone allows. A bare kernel gets our flags."""
     report = json.loads(ptosched.run(text, ptosched.Options(sched="analyze")).report("json"))
     estimates = [
         function["estimate"]

@@ -46,7 +46,7 @@ def test_new_lines_follow_the_way_the_file_was_saved(saved):
 
 def test_a_kernel_on_one_line_gets_the_same_flags():
     aliases, _, module = re.sub(r"//.*", "", RING).partition("module")
-    crammed = ptosched.run(f"{aliases}module{' '.join(module.split())}", INSERT).output
+    crammed = ptosched.run(f"{aliases}module {' '.join(module.split())}", INSERT).output
     assert crammed.split() == re.sub(r"//.*", "", ptosched.run(RING, INSERT).output).split()
 
 
