@@ -9,7 +9,7 @@ from ptosched.amdgpu.mir.program import Function, Program
 from ptosched.amdgpu.mir.reader import read
 from ptosched.amdgpu.mir.rewrite import rewritten
 from ptosched.amdgpu.mir.round_trip import warn_of_lost_user_sgprs
-from ptosched.check.mir import find_fault
+from ptosched.check.mir.compare import find_fault
 from ptosched.ir.diagnostics import Log
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Source
