@@ -29,8 +29,8 @@ class Build(NamedTuple):
     scratch: int
 
 
-def run(*command: str, text: str = "") -> str:
-    done = subprocess.run(command, input=text, text=True, capture_output=True, timeout=120)
+def run(*command: str, text: str = "", seconds: int = 120) -> str:
+    done = subprocess.run(command, input=text, text=True, capture_output=True, timeout=seconds)
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed: {done.stderr[:2000]}")
     return done.stdout
@@ -75,7 +75,7 @@ def cycles(code: str, chip: str) -> int:
     code = re.sub(r"buffer_(store_\w+) ([^,]+),.*", r"scratch_\1 off, \2, s0", code)
     code = re.sub(r"s_wait_\w+cnt.*", "s_nop 0", code)
     views = "-iterations=1", "--all-views=0", "--summary-view"
-    summary = run("llvm-mca-19", "-mtriple=amdgcn", f"-mcpu={chip}", *views, text=code)
+    summary = run("llvm-mca-19", "-mtriple=amdgcn", f"-mcpu={chip}", *views, text=code, seconds=5)
     return int(re.findall(r"Total Cycles: +(\d+)", summary)[0])
 
 
@@ -88,7 +88,11 @@ def compare(kernel: Path, chip: str, effort: int) -> list[tuple[list[int], list[
     rows = []
     for name in versions[0]:
         row = [version[name] for version in versions]
-        counts = [cycles(build.code, chip) for build in row]
+        try:
+            counts = [cycles(build.code, chip) for build in row]
+        except subprocess.TimeoutExpired:
+            print(f"{name:16}{chip:8}  left out: llvm-mca hangs, as it can on MFMAs between waits")
+            continue
         cells = (f"{n:6} {b.waves:2} {b.vectors:3}" for n, b in zip(counts, row, strict=True))
         print(f"{name:16}{chip:8}", *cells, f"{counts[2] / counts[1]:6.2f}", sep="  ")
         rows.append((counts, row))

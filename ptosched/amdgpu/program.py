@@ -59,6 +59,13 @@ class Instruction:
         return self.writes if self.counters and self.event != ANY_EVENT else ()
 
     @property
+    def consumed(self) -> tuple[str, ...]:
+        """The registers whose values it needs when it issues."""
+        if "merges" not in self.traits or not self.modifiers.keys().isdisjoint(("tfe", "lwe")):
+            return self.reads
+        return tuple(register for operand in self.operands[1:] for register in operand.registers)
+
+    @property
     def wait_states(self) -> int:
         """How many it supplies to the instructions around it."""
         return 1 + (self.operands[0].value or 0) if "nop" in self.traits and self.operands else 1

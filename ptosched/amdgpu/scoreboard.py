@@ -35,7 +35,7 @@ class Scoreboard:
         flights: list[Flight] = []
         loading = self._loading
         for instruction in instructions:
-            for register in instruction.reads:
+            for register in instruction.consumed:
                 if register in loading:
                     flights += loading[register]
             for register in instruction.writes:

@@ -42,8 +42,7 @@ def _valu_variant(
     preserves = selects and "PRESERVE" in modifiers.get("dst_unused", "PRESERVE").upper()
     if is_dpp or preserves or operands[0].text.lower().endswith((".l", ".h")):
         opcode = _with(opcode, "tied")
-    is_partial = selects or ("op_sel" in modifiers and "_pk_" not in name)
-    return _with(opcode, "partial") if is_partial else opcode
+    return _with(opcode, "partial") if selects or "op_sel" in modifiers else opcode
 
 
 def _memory_variant(

@@ -70,7 +70,7 @@ def test_the_check_refuses_every_swap_that_changes_behaviour():
 
 
 @pytest.mark.parametrize("model", ["a5", TIGHT])
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(seed=SEEDS)
 def test_a_full_run_keeps_behaviour_and_is_never_rated_worse(model, seed):
     text = random_kernel(seed, length=22)

@@ -67,7 +67,7 @@ class _Wave:
             if "wait" in instruction.traits:
                 self._wait(instruction)
                 continue
-            self._touch(instruction, instruction.reads, "read")
+            self._touch(instruction, instruction.consumed, "read")
             self._touch(instruction, instruction.writes, "overwritten")
             if "fixed" in instruction.traits:
                 self._hand_over(instruction)

@@ -79,7 +79,7 @@ class Epoch:
             self._written[key] = old._replace(start=low, size=end - low.constant)
 
     def version(self, what: int, read: Touch) -> int:
-        """The same for two reads `what` that see the same bytes, since nothing wrote them between."""
+        """The same for two reads `what` that see the same bytes, as nothing wrote between them."""
         since, version = self._last_read.get(what, (len(self.accesses), 0))
         if since < len(self.accesses) and any(_may_meet(read, w) for w in self._written.values()):
             version += any(a.writes and _may_meet(read, a) for a in self.accesses[since:])

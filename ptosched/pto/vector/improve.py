@@ -23,7 +23,7 @@ _TRIAL_SHARE = 0.15
 _LEAST_GAIN = 0.01
 # The ops that may be read again for one scope, over all the factors tried, for each unit of effort.
 _OPS_PER_EFFORT = 8_000
-# Where a count is not known, unrolling must also lose nothing at these: long remainders, many trips.
+# With a run-time count, unrolling must also lose nothing at these: a long remainder, many trips.
 _OTHER_TRIPS = (11, 64)
 
 

@@ -186,7 +186,7 @@ def _chain(regions: Sequence[RegionResult]) -> Iterator[str]:
 def _copies(regions: Sequence[RegionResult]) -> Iterator[str]:
     before, after = (sum(getattr(r, name).copies for r in regions) for name in ("before", "after"))
     if before or after:
-        yield f"{_change(before, after, '')}, of values that are still live when an op overwrites them"
+        yield f"{_change(before, after, '')}, of values still live when an op overwrites them"
 
 
 def _some(names: Sequence[str], separator: str = ", ") -> str:
