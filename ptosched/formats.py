@@ -19,7 +19,7 @@ _BY_ENDING: dict[str, Format] = {
 }
 # How lines start in each language. The first line that any of them explains decides.
 _LINE_STARTS = {
-    "mir": r"---(?: \|)?\s*$|name:\s|body:\s",
+    "mir": r"---(?: \||\s*$)|name:\s|body:\s",
     "pto": r'"?(?:builtin\.)?module\b|"?(?:func|pto|arith|scf)\.\w|[#!][a-z_][\w.]* =',
     "amdgpu": r"(?i:\.amd(?:gcn|hsa)_|(?:[sv]|ds|global|flat|buffer|scratch)_[a-z]\w*(?:\s|$))",
     "LLVM IR; llc -stop-before=machine-scheduler makes MIR of it": (

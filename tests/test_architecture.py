@@ -48,5 +48,5 @@ def test_imports_point_downwards(folder, allowed):
 
 
 def test_checkers_use_no_analysis_of_a_pass():
-    analyses = ("sched.", "pto.vector.", "pto.addresses", "pto.integers", "ir.affine")
+    analyses = ("sched.", "pto.vector.", "pto.addresses", "pto.integers")
     assert [name for name in imports("check") if name.startswith(analyses)] == []

@@ -69,7 +69,7 @@ class _Table:
         text = self._source.text
         header = max(text.find(f"[{self._path.rstrip('.')}]"), 0)
         found = re.compile(rf'(?<![\w.-])"?{re.escape(key)}"?\s*[=\]]').search(text, header)
-        place = self._source.locate(found.start() if found else header)
+        place = self._source.locate(found.start() if found and key in self.names else header)
         return InputError(place, f"'{self._path}{key}' {problem}")
 
     def take(self, key: str, kind: type[_T], default: _T | None = None) -> _T:

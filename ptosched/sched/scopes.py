@@ -74,7 +74,8 @@ class ScopeResult(NamedTuple):
     def loops(self) -> list[LoopTiming]:
         remaining = {loop.line: loop for loop in reversed(self.after.loops)}
         timings = []
-        for loop in self.before.loops:
+        # A loop of one trip has no steady state.
+        for loop in (loop for loop in self.before.loops if loop.trips != 1):
             factor, new = self.factors.get(loop.line, 1), remaining.get(loop.line)
             after = self.after.per_trip(new) / factor if new else None
             timings.append(

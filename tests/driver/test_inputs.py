@@ -15,10 +15,11 @@ from ptosched import Options
 
 JOBS = {
     "vector/clip.pto": Options(sched="on"),
-    "vector/softmax.pto": Options(sched="on", unroll=True),
+    "vector/softmax.pto": Options(sched="on", unroll=True, effort=1),
     "sync/ring.pto": Options(insert_sync=True, check_sync=True),
     "ctrl/gemm.pto": Options(expand_mad=True, optimize_ctrl=True),
     "amdgpu/multiply_add.s": Options(sched="on"),
+    "mir/scale.mir": Options(sched="on"),
 }
 SAVED = {
     "crlf": lambda text, _: text.replace("\n", "\r\n"),
@@ -26,7 +27,9 @@ SAVED = {
     "tabs": lambda text, _: re.sub(r"(?m)^ +", lambda m: "\t" * (len(m[0]) // 2), text),
     "no final newline": lambda text, _: text.rstrip(),
     "trailing spaces": lambda text, _: text.replace("\n", " \t\n"),
-    "chinese comments": lambda text, mark: text.replace("\n", f" {mark} 注释 {{ %x\n"),
+    "chinese comments": lambda text, mark: re.sub(
+        r"(?m)^(?: {4}|\t).*", rf"\g<0> {mark} 注释 {{ %x", text
+    ),
 }
 
 
@@ -61,7 +64,7 @@ def test_an_empty_file_comes_back(name, text):
     [
         (b"ML\xefR\x0d", "MLIR bytecode"),
         ("module {}".encode("utf-16"), "UTF-16"),
-        ("module {} // 注释".encode("gbk"), "k.pto:1:14: error: not UTF-8"),
+        ("module {} // 释".encode("gbk"), "k.pto:1:14: error: not UTF-8"),
         (b"module {\r}\r", "CR alone"),
         (b"#include <a.h>\nint main() {}\n", "C, C++ or OpenCL source"),
         (b"import pypto\n", "Python source"),

@@ -28,7 +28,8 @@ def render(section: ScheduleSection, show: frozenset[str]) -> Iterator[Renderabl
             from ptosched.report.schedule.details import details
 
             for region in facts.regions(function):
-                yield from details(region, show)
+                if any(instr.sched_class.slots for instr in region.problem.instrs):
+                    yield from details(region, show)
 
 
 def _function(

@@ -1,0 +1,68 @@
+"""Pairs of instructions, as the scheduler and as the checker judge them."""
+
+import pytest
+from mir.blocks import load, mir, scheduled, store
+
+from ptosched.amdgpu.mir.reader import read
+from ptosched.check.mir.compare import find_fault
+from ptosched.ir.source import Source
+
+MOVE = "V_MOV_B32_e32 0, implicit $exec"
+TO_LDS = "DS_WRITE_B32_gfx9 %0, %8, 0, 0, implicit $exec :: (store (s32), addrspace 3)"
+TO_FLAT = "FLAT_STORE_DWORD undef %7:vreg_64, %8, 0, 0, implicit $exec :: (store (s32))"
+# Something that uses the slow load %8, then a load that would gain by passing it, and if it may.
+PASSING = {
+    "a noalias argument": (store(8, "a"), load(9, "b"), True),
+    "two plain arguments": (store(8, "b"), load(9, "c"), False),
+    "the next word": (store(8, "b"), load(9, "b + 4"), True),
+    "half of the word": (store(8, "b"), load(9, "b + 2"), False),
+    "an invariant load": (store(8, "b"), load(9, "c", "invariant "), True),
+    "a volatile load": (store(8, "a"), load(9, "b", "volatile "), False),
+    "no memory operand": (store(8, "a").split(" ::")[0], load(9, "b"), False),
+    "LDS": (TO_LDS, load(9, "b"), True),
+    "flat": (TO_FLAT, load(9, "b"), False),
+    "a write of the address": ("%0:vgpr_32 = COPY %8", load(9, "b"), False),
+    "a write of exec": ("$exec_lo = V_READFIRSTLANE_B32 %8, implicit $exec", load(9, "b"), False),
+    "an unknown opcode": ("V_NEVER_SEEN %8", load(9, "b"), False),
+}
+
+
+def fault(before, after):
+    found = find_fault(*(read(Source("k.mir", text), None, None) for text in (before, after)))
+    return found and found.problem
+
+
+@pytest.mark.parametrize("case", PASSING)
+def test_a_load_passes_only_what_it_may(case):
+    user, later, may_pass = PASSING[case]
+    text = mir(load(8, "c"), user, later, store(9, "c"))
+    result = scheduled(text)
+    assert (result.output.index(later) < result.output.index(user)) == may_pass
+    assert not any("failed its check" in message for message in result.diagnostics)
+    swapped = mir(load(8, "c"), later, user, store(9, "c"))
+    assert (fault(text, swapped) is None) == may_pass
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "problem"),
+    [
+        (
+            "%2:sreg_32 = S_CSELECT_B32 1, 0, implicit $scc",
+            "%3:sreg_32 = S_ADD_I32 1, 2, implicit-def dead $scc",
+            "another value of $scc",
+        ),
+        (f"%0:vgpr_32 = {MOVE}", "%0:vgpr_32 = IMPLICIT_DEF", "no longer be the last write of %0"),
+        (f"undef %2.sub0:vreg_64 = {MOVE}", f"%2.sub1:vreg_64 = {MOVE}", "of %2"),
+        ("%2:vgpr_32 = COPY %0", "%3:vgpr_32 = COPY killed %0", "after it is marked as killed"),
+        ("S_BARRIER", f"%2:vgpr_32 = {MOVE}", "crossed this S_BARRIER"),
+    ],
+)
+def test_the_check_names_an_illegal_swap(first, second, problem):
+    assert problem in fault(mir(first, second), mir(second, first))
+
+
+def test_the_check_finds_what_is_lost_or_changed():
+    text = mir(load(2, "a"), store(2, "b"))
+    assert fault(text, mir(load(2, "a"))) == "this instruction is lost"
+    assert "gained" in fault(text, mir(load(2, "a"), store(0, "b")))
+    assert "text outside" in fault(text, text.replace("noalias ", ""))
