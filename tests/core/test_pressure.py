@@ -1,8 +1,8 @@
 from random import Random
 
+from core.regions import instr, problem, regs
 from hypothesis import given
 from hypothesis import strategies as st
-from core.regions import instr, problem, regs
 
 from ptosched.sched.instr import Reg
 from ptosched.sched.pressure import BottomPressure, TopPressure, follow
