@@ -22,11 +22,11 @@ from ptosched.check.ctrl_cases import (
 )
 from ptosched.check.ctrl_machine import MAX_CASES, Fault, Machine, Word, pruned
 from ptosched.ir.ops import Block, Op, Value
+from ptosched.pto.constants import Constants
 from ptosched.pto.control import Loop, branch_of, loop_of
 from ptosched.pto.ctrl.registers import Register
-from ptosched.pto.integers import Integers
 
-Version = tuple[Integers, Op]
+Version = tuple[Constants, Op]
 """A function, with the constants of its module."""
 
 

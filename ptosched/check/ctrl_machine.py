@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ptosched.check.ctrl_cases import Cases, answer_to, choose, combine, given, leaves
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto import arithmetic
+from ptosched.pto.constants import Constants
 from ptosched.pto.control import Loop, branch_of, yielded
 from ptosched.pto.ctrl.registers import Register
-from ptosched.pto.integers import Integers
 
 _ONES = 2**64 - 1
 MAX_CASES = 128
@@ -66,13 +66,13 @@ class Machine:
     def __init__(
         self,
         register: Register,
-        integers: Integers,
+        constants: Constants,
         symbols: dict[Hashable, int],
         old_names: set[str] | None = None,
     ) -> None:
-        self.module = integers.module
+        self.module = constants.module
         self._register = register
-        self._integers = integers
+        self._constants = constants
         self._symbols = symbols
         self._old_names = old_names
         self._values: dict[Value, Cases] = {}
@@ -106,7 +106,7 @@ class Machine:
         self._values[value] = word
 
     def has_trips(self, loop: Loop) -> Cases:
-        return self._less(loop.lower, loop.upper, self._integers.is_unsigned(loop))
+        return self._less(loop.lower, loop.upper, self._constants.is_unsigned(loop))
 
     def is_asked_inside(self, question: int, op: Op) -> bool:
         """Whether the question is about a value that each trip of this loop makes anew."""
@@ -143,7 +143,7 @@ class Machine:
         if None in words:
             return None
         name = arithmetic.operation(op.name)
-        numbers = [self._integers.constant(operand) for operand in op.operands]
+        numbers = [self._constants.constant(operand) for operand in op.operands]
         if name in ("andi", "ori") and numbers[:1] != [None]:
             words, numbers = words[::-1], numbers[::-1]
         if len(words) == 2 and (number := numbers[1]) is not None:
@@ -184,7 +184,7 @@ class Machine:
         return combine(_CONNECTIVES[kind], *parts) if parts and None not in parts else None
 
     def _less(self, left: Value, right: Value, unsigned: bool) -> Cases:
-        a, b = (self._integers.constant(side) for side in (left, right))
+        a, b = (self._constants.constant(side) for side in (left, right))
         if a is not None and b is not None:
             return a & _ONES < b & _ONES if unsigned else a < b
         key = left if a is None else a, right if b is None else b, unsigned

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ptosched.check.ctrl_machine import Fault, guard_numbers
 from ptosched.ir.ops import Op, Value, walk
 from ptosched.pto import syntax
-from ptosched.pto.integers import Integers
+from ptosched.pto.constants import Constants
 from ptosched.pto.module import Module
 
 _ONES = 2**64 - 1
@@ -45,7 +45,7 @@ class _Packed(NamedTuple):
 
 def check_expansion(before: Module, after: Module) -> Fault | None:
     old_names = {value.name for op in before.ops() for value in op.results}
-    old, new = Integers(before), Integers(after)
+    old, new = Constants(before), Constants(after)
     chosen = {op for function in before.functions for op in function.walk()}
     remaining = (op for op in after.ops() if not _is_added(op, old_names))
     for was, now in zip_longest(walk(before.top.ops), remaining):
@@ -67,7 +67,7 @@ def _is_added(op: Op, old_names: set[str]) -> bool:
 
 
 def _differences(
-    old: Integers, mad: Op, new: Integers, guard: Op, raw: Op | None, old_names: set[str]
+    old: Constants, mad: Op, new: Constants, guard: Op, raw: Op | None, old_names: set[str]
 ) -> Iterator[str]:
     is_biased = mad.name.endswith("_bias")
     name = mad.name.removesuffix("_acc") + "_raw"
@@ -108,8 +108,8 @@ def _modes(text: str) -> tuple[int, int]:
     return sum(1 << bit for bit in bits), sum(is_set << bit for bit, is_set in bits.items())
 
 
-def _packed(integers: Integers, mad: Op, text: str, pointers: int) -> _Packed:
-    m, n, k, *values = (_leaf(integers, value) for value in mad.operands[pointers:])
+def _packed(constants: Constants, mad: Op, text: str, pointers: int) -> _Packed:
+    m, n, k, *values = (_leaf(constants, value) for value in mad.operands[pointers:])
     flags = {
         "unit_flag_value": 2 * _says(text, "check_only") + 3 * _says(text, "check_and_set"),
         "acc_init": not mad.name.endswith(("_acc", "_bias")),
@@ -127,25 +127,25 @@ def _packed(integers: Integers, mad: Op, text: str, pointers: int) -> _Packed:
     return packed
 
 
-def _leaf(integers: Integers, value: Value) -> _Packed:
+def _leaf(constants: Constants, value: Value) -> _Packed:
     """An operand of the semantic op, widened with zeros."""
-    mask = (1 << (integers.bits(value) or 64)) - 1
-    number = integers.constant(value)
+    mask = (1 << (constants.bits(value) or 64)) - 1
+    number = constants.constant(value)
     if number is None:
         return _Packed(0, frozenset([(value.name, mask, 0)]))
     return _Packed(number & mask)
 
 
-def _unpacked(integers: Integers, value: Value, old_names: set[str]) -> _Packed | None:
+def _unpacked(constants: Constants, value: Value, old_names: set[str]) -> _Packed | None:
     op = value.op
     if not op or not _is_added(op, old_names) or op.name == "arith.constant":
-        return _leaf(integers, value)
-    operands = [_unpacked(integers, operand, old_names) for operand in op.operands]
+        return _leaf(constants, value)
+    operands = [_unpacked(constants, operand, old_names) for operand in op.operands]
     left, right = operands[0], operands[-1]
     if left is None or right is None:
         return None
     if op.name in ("arith.extui", "arith.index_cast"):
-        written = integers.module.shape(op).partition(":")[2].split()[0]
+        written = constants.module.shape(op).partition(":")[2].split()[0]
         return left.placed((1 << (syntax.integer_bits(written) or 0)) - 1, 0)
     if op.name == "arith.ori":
         return left.joined(right)

@@ -11,9 +11,9 @@ from ctrl.nests import BOUNDS, Nest
 import ptosched
 from ptosched.check.ctrl import check_state
 from ptosched.check.ctrl_mad import check_expansion
+from ptosched.pto.constants import Constants
 from ptosched.pto.ctrl import expand, lowering
 from ptosched.pto.ctrl.registers import Override, registers
-from ptosched.pto.integers import Integers
 
 OPTIMIZE = ptosched.Options(optimize_ctrl=True, input_format="pto")
 EXPAND = ptosched.Options(expand_mad=True, input_format="pto")
@@ -35,7 +35,7 @@ func.func @f(%a: !pto.ptr<f32, l0a>, %b: !pto.ptr<f32, l0b>, %c: !pto.ptr<f32, l
 
 
 def state_fault(before, after):
-    versions = [(Integers(module), module.functions[0]) for module in (before, after)]
+    versions = [(Constants(module), module.functions[0]) for module in (before, after)]
     return check_state(registers()[0], *versions)
 
 

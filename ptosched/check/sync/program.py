@@ -6,7 +6,7 @@ from functools import cached_property
 from ptosched.check.sync.steady import Datum
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto import arithmetic
-from ptosched.pto.integers import Integers
+from ptosched.pto.constants import Constants
 from ptosched.pto.sync import flow
 from ptosched.pto.sync.kernel import Kernel, Use
 from ptosched.pto.sync.signals import Barrier
@@ -31,7 +31,7 @@ class Program:
     def __init__(self, kernel: Kernel, function: Op) -> None:
         self.kernel = kernel
         self.function = function
-        self.integers = Integers(kernel.module)
+        self.constants = Constants(kernel.module)
         self.ops = self._reachable(function)
         self.settled: dict[Value, Datum] = {}
         self._kept: set[Op] = set()
@@ -84,7 +84,7 @@ class Program:
 
     def bits(self, value: Value) -> int:
         if value not in self._bits:
-            self._bits[value] = self.integers.bits(value) or 64
+            self._bits[value] = self.constants.bits(value) or 64
         return self._bits[value]
 
     def _reachable(self, function: Op) -> list[Op]:
@@ -137,7 +137,7 @@ class Program:
         return wanted + (flow.merged(self.kernel.module, value) or [])
 
     def _is_data(self, value: Value) -> bool:
-        return bool(self.kernel.handle(value) or self.integers.bits(value))
+        return bool(self.kernel.handle(value) or self.constants.bits(value))
 
 
 def _placing(op: Op) -> list[Value]:

@@ -133,7 +133,7 @@ class Values:
         if handle := self._kernel.handle(result):
             return places.result_place(self._kernel, result, handle, self)
         if name == "constant":
-            number = self._program.integers.constant(result)
+            number = self._program.constants.constant(result)
             return None if number is None else Affine(number)
         if name in arithmetic.FOLDED and op.operands and (form := self._fold(op, name, result)):
             return form

@@ -206,7 +206,7 @@ class _Search:
         for op in self.program.controls:
             seen = self._outcomes.get(op, set())
             if op.name in _LOOPS:
-                varies = any(self.program.integers.constant(v) is None for v in op.operands[:3])
+                varies = any(self.program.constants.constant(v) is None for v in op.operands[:3])
                 wanted = 3 if varies and (len(seen) != 1 or seen <= {0, 1}) else 1
             else:
                 wanted = max(2, len(op.regions))

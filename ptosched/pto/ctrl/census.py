@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ptosched.ir.ops import Op
+from ptosched.pto.constants import Constants
 from ptosched.pto.control import branch_of, loop_of
 from ptosched.pto.ctrl.guard import guard_bits
 from ptosched.pto.ctrl.registers import Register
 from ptosched.pto.ctrl.section import Accesses
 from ptosched.pto.ctrl.trips import is_bit_op
-from ptosched.pto.integers import Integers
 
 _LOOPS = ("scf.for", "scf.while")
 _ASSUMED_TRIPS = 8
@@ -25,9 +25,9 @@ class CountedLoop:
 
 
 class Census:
-    def __init__(self, integers: Integers, register: Register, function: Op) -> None:
-        self._integers = integers
-        self._module = integers.module
+    def __init__(self, constants: Constants, register: Register, function: Op) -> None:
+        self._constants = constants
+        self._module = constants.module
         self._register = register
         self._bit_ops = self._feeding_writes(function)
         self._seen = 0
@@ -77,5 +77,5 @@ class Census:
 
     def _trips(self, op: Op) -> int:
         loop = loop_of(op)
-        trips = self._integers.trip_count(loop) if loop else None
+        trips = self._constants.trip_count(loop) if loop else None
         return trips if trips is not None else _ASSUMED_TRIPS if op.name in _LOOPS else 1

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from ptosched.ir.ops import Op, Value
+from ptosched.pto.constants import Constants
 from ptosched.pto.control import Loop
-from ptosched.pto.integers import Integers
 
 # More comparisons than this in one test would cost more than the write that they save.
 MAX_COMPARISONS = 6
@@ -35,14 +35,14 @@ ALWAYS: Condition = ((),)
 NEVER: Condition = ()
 
 
-def runs(integers: Integers, loop: Loop) -> Condition:
-    lower, upper = integers.constant(loop.lower), integers.constant(loop.upper)
-    unsigned = integers.is_unsigned(loop)
+def runs(constants: Constants, loop: Loop) -> Condition:
+    lower, upper = constants.constant(loop.lower), constants.constant(loop.upper)
+    unsigned = constants.is_unsigned(loop)
     if lower is not None and upper is not None:
         wraps = unsigned and (lower < 0) != (upper < 0)
         return ALWAYS if (lower < upper) != wraps else NEVER
     bounds = loop.lower if lower is None else lower, loop.upper if upper is None else upper
-    return ((Runs(*bounds, integers.module.type_of(loop.counter) or "index", unsigned, loop),),)
+    return ((Runs(*bounds, constants.module.type_of(loop.counter) or "index", unsigned, loop),),)
 
 
 def late_loop(condition: Condition, op: Op) -> Op | None:

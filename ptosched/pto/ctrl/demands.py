@@ -9,13 +9,13 @@ from functools import reduce
 from typing import NamedTuple, TypeVar
 
 from ptosched.ir.ops import Block, Op, Value
+from ptosched.pto.constants import Constants
 from ptosched.pto.control import branch_of, loop_of
 from ptosched.pto.ctrl.conditions import ALWAYS, NEVER, Condition, both, either, runs
 from ptosched.pto.ctrl.guard import guard_bits
 from ptosched.pto.ctrl.registers import Override, Register
 from ptosched.pto.ctrl.section import Cause
 from ptosched.pto.ctrl.trips import RoundTrips
-from ptosched.pto.integers import Integers
 
 PLAIN = Override()
 _Item = TypeVar("_Item")
@@ -100,12 +100,12 @@ _OVERWRITES = Summary((None,), (None,), skippable=False)
 
 
 class Demands:
-    def __init__(self, integers: Integers, register: Register, function: Op) -> None:
-        self._integers = integers
-        self._module = integers.module
+    def __init__(self, constants: Constants, register: Register, function: Op) -> None:
+        self._constants = constants
+        self._module = constants.module
         self._register = register
         self._saved: dict[Value, Override] = {}
-        self.trips = RoundTrips(integers, register, function)
+        self.trips = RoundTrips(constants, register, function)
         self.guards: list[Op] = []
         self.obstacles: dict[Op, Obstacle] = {}
         self.sealed: list[Body] = []
@@ -152,7 +152,7 @@ class Demands:
     def _holder(self, op: Op, word: Override, home: Override) -> Need | Repeat | Choice | None:
         """An op whose regions leave the register as they found it."""
         loop = loop_of(op)
-        if loop and (condition := runs(self._integers, loop)):
+        if loop and (condition := runs(self._constants, loop)):
             return _repeat(op, condition, self._body(loop.body, word), word)
         bodies = []
         for block in op.blocks():

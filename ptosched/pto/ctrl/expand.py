@@ -8,11 +8,11 @@ from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Edit
 from ptosched.pto import editing, syntax
+from ptosched.pto.constants import Constants
 from ptosched.pto.ctrl.guard import guard_ends
 from ptosched.pto.ctrl.mad import SIZES, Mad, Operand, mad_table, read_mad
 from ptosched.pto.ctrl.registers import WIDTH, WORD_TYPE, guarded_by, registers
 from ptosched.pto.ctrl.scalars import Scalars
-from ptosched.pto.integers import Integers
 from ptosched.pto.module import Module
 
 
@@ -42,7 +42,7 @@ class ExpandMad:
 class _Expander:
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._integers = Integers(module)
+        self._constants = Constants(module)
         self._names = editing.Names(module.source)
         self._register = next(r for r in registers() if r.name == mad_table()["register"])
 
@@ -87,7 +87,7 @@ class _Expander:
 
     def _constant(self, operand: Operand) -> int | None:
         """The operand as 64 bits; a narrower one is widened with zeros."""
-        number, bits = self._integers.constant(operand.value), syntax.integer_bits(operand.type)
+        number, bits = self._constants.constant(operand.value), syntax.integer_bits(operand.type)
         return number % (1 << bits) if number and bits and bits < WIDTH else number
 
 

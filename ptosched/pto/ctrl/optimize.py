@@ -9,6 +9,7 @@ from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Edit, Source
 from ptosched.pto import editing
+from ptosched.pto.constants import Constants
 from ptosched.pto.ctrl.census import Census
 from ptosched.pto.ctrl.demands import Demands, Obstacle
 from ptosched.pto.ctrl.lowering import Lowering
@@ -23,7 +24,6 @@ from ptosched.pto.ctrl.section import (
     Status,
 )
 from ptosched.pto.ctrl.unwrap import unwrap
-from ptosched.pto.integers import Integers
 from ptosched.pto.module import Module
 
 
@@ -48,14 +48,14 @@ class _Plan(NamedTuple):
 
 
 def _optimize(module: Module, register: Register, log: Log) -> tuple[Source, list[FunctionResult]]:
-    integers, names = Integers(module), editing.Names(module.source)
+    constants, names = Constants(module), editing.Names(module.source)
     plans = {}
     for position, function in enumerate(module.functions):
         setters = (op for op in function.walk() if op.name in (register.guard, register.write))
         if setter := next(setters, None):
-            plans[position] = _plan(integers, register, function, names, setter.generic)
+            plans[position] = _plan(constants, register, function, names, setter.generic)
     source = module.source.rewritten(edit for plan in plans.values() for edit in plan.edits)
-    drafted = integers if source is module.source else Integers(module.reread(source))
+    drafted = constants if source is module.source else Constants(module.reread(source))
     drafts = drafted.module.functions
 
     results, kept = [], []
@@ -64,7 +64,9 @@ def _optimize(module: Module, register: Register, log: Log) -> tuple[Source, lis
         status: Status = "optimized"
         if not plan.has_guards and census.cost >= plan.census.cost:
             status = "unchanged"
-        elif fault := check_state(register, (integers, plan.function), (drafted, drafts[position])):
+        elif fault := check_state(
+            register, (constants, plan.function), (drafted, drafts[position])
+        ):
             status = "check-failed"
             problem = f"the function is left as it was: once optimised, {fault.problem}"
             log.warning(module.locate(fault.op), problem)
@@ -78,10 +80,10 @@ def _optimize(module: Module, register: Register, log: Log) -> tuple[Source, lis
 
 
 def _plan(
-    integers: Integers, register: Register, function: Op, names: editing.Names, generic: bool
+    constants: Constants, register: Register, function: Op, names: editing.Names, generic: bool
 ) -> _Plan:
-    module = integers.module
-    demands = Demands(integers, register, function)
+    module = constants.module
+    demands = Demands(constants, register, function)
     edits: list[Edit] = []
     obstacles: dict[Op, Obstacle] = {}
     for body in sorted(demands.sealed, key=lambda body: [op.start for op in body.block.ops[:1]]):
@@ -90,7 +92,7 @@ def _plan(
         edits += Lowering(module, register, names, generic).edits(placement.steps)
     edits += [editing.erase(module.source, op) for op in demands.trips.removable]
     edits += unwrap(module.source, function, demands.guards, names)
-    census = Census(integers, register, function)
+    census = Census(constants, register, function)
     return _Plan(function, census, bool(demands.guards), obstacles | demands.obstacles, edits)
 
 

@@ -8,8 +8,8 @@ from collections import Counter
 
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto import arithmetic
+from ptosched.pto.constants import Constants
 from ptosched.pto.ctrl.registers import ALL_BITS, WIDTH, Override, Register
-from ptosched.pto.integers import Integers
 
 
 def is_bit_op(register: Register, op: Op) -> bool:
@@ -19,9 +19,9 @@ def is_bit_op(register: Register, op: Op) -> bool:
 
 
 class RoundTrips:
-    def __init__(self, integers: Integers, register: Register, function: Op) -> None:
-        self._integers = integers
-        self._module = integers.module
+    def __init__(self, constants: Constants, register: Register, function: Op) -> None:
+        self._constants = constants
+        self._module = constants.module
         self._register = register
         self._origins: dict[Value, tuple[Value, Override]] = {}
         self.writes: dict[Op, tuple[Value, Override]] = {}
@@ -67,7 +67,7 @@ class RoundTrips:
         kind = arithmetic.operation(op.name)
         if word not in self._origins and kind in ("andi", "ori"):
             word, other = other, word
-        if word not in self._origins or (number := self._integers.constant(other)) is None:
+        if word not in self._origins or (number := self._constants.constant(other)) is None:
             return
         if kind == "andi":
             change = Override(~number & ALL_BITS, 0)
