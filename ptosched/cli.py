@@ -47,7 +47,6 @@ _flag = partial(click.option, is_flag=True)
     cls=GroupedCommand,
     groups=_GROUPS,
     examples=_EXAMPLES,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=click.Path(readable=False))
 @click.option(

@@ -5,18 +5,20 @@ from typing import Any
 
 import click
 
+_CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
 
 class GroupedCommand(click.Command):
     """`groups` maps each heading to its parameters' names. `examples` are (command, purpose)."""
 
     def __init__(
         self,
-        *arguments: Any,
+        name: str,
         groups: Mapping[str, str],
         examples: Sequence[tuple[str, str]],
         **settings: Any,
     ) -> None:
-        super().__init__(*arguments, **settings)
+        super().__init__(name, _CONTEXT, **settings)
         self._groups = groups
         self._examples = examples
 

@@ -60,7 +60,6 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
     cls=GroupedCommand,
     groups=_GROUPS,
     examples=_EXAMPLES,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.argument("source", type=click.Path(readable=False, allow_dash=True))
 @click.option(
