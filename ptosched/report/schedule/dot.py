@@ -18,7 +18,7 @@ def render(section: ScheduleSection) -> Iterator[Digraph]:
             path = graph.critical_path()
             on_path, steps = set(path), set(pairwise(path))
             boxes = [
-                Box(f"{instr.line}: {facts.label(instr)[:_LABEL_LENGTH]}", node in on_path)
+                Box(f"{instr.line}: {_shortened(facts.label(instr))}", node in on_path)
                 for node, instr in enumerate(region.problem.instrs)
             ]
             longest = {edge[:2]: edge for edge in sorted(graph.edges, key=lambda e: e.latency)}
@@ -32,3 +32,7 @@ def render(section: ScheduleSection) -> Iterator[Digraph]:
 
 def _label(edge: Edge) -> str:
     return str(edge.latency or "") if edge.kind == "data" else edge.kind
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LABEL_LENGTH else text[: _LABEL_LENGTH - 1] + "…"
