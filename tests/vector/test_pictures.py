@@ -1,9 +1,8 @@
 import re
-from pathlib import Path
+
+from driver.command import SOFTMAX
 
 import ptosched
-
-SOFTMAX = Path(__file__).resolve().parents[2] / "examples/vector/softmax.pto"
 
 
 def graph():
