@@ -4,6 +4,7 @@ from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.pto import syntax
 from ptosched.pto.integers import Integers
+from ptosched.pto.offsets import offset_unit
 from ptosched.pto.optable import footprint_bytes
 from ptosched.sched.instr import Access
 
@@ -60,8 +61,8 @@ class Addresses(Integers):
         if not (facts.footprint or op.name == "pto.addptr"):
             return None
         for value, offset in zip(op.operands, op.operands[1:], strict=False):
-            if pointer := self.pointer(value):
-                unit = facts.offset_bytes or syntax.element_bytes(pointer.element)
+            if self.pointer(value):
+                unit = offset_unit(self.module, op)
                 is_flat = syntax.is_flat(self.module.type_of(value))
                 return (value, offset, unit) if unit and is_flat and self.bits(offset) else None
         return None

@@ -30,7 +30,9 @@ class OpFacts(NamedTuple):
     footprint: str = ""
     """A table of `footprints`, or "element". Empty where any byte may be touched."""
     offset_bytes: int = 0
-    """What one unit of the offset operand is worth; 0 for an element of the pointer's type."""
+    """What one unit of the offset operand is worth; 0 where it counts elements."""
+    offset_counts: Literal["pointer", "result", "operand"] = "pointer"
+    """Whose elements: the pointer's, or those of the register that is first result or operand."""
     tied: int | None = None
     view: bool = False
     synchronises: bool = False

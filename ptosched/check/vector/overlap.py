@@ -12,6 +12,7 @@ from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op
 from ptosched.pto import syntax
 from ptosched.pto.module import Module
+from ptosched.pto.offsets import offset_unit
 from ptosched.pto.optable import footprint_bytes
 
 
@@ -25,12 +26,11 @@ class Touch(NamedTuple):
     size: int = 0
 
 
-def displaced(terms: Terms, operands: Sequence[int], unit: int = 0) -> Affine | None:
-    """The first pointer among the operands, moved by the operand after it."""
+def displaced(terms: Terms, operands: Sequence[int], unit: int | None) -> Affine | None:
+    """The first pointer among the operands, moved by the operand after it, in `unit`s of bytes."""
     for pointer, offset in pairwise(operands):
         written = terms.types[pointer]
-        if found := syntax.pointer_type(written):
-            unit = unit or syntax.element_bytes(found.element) or 0
+        if syntax.pointer_type(written):
             if unit and syntax.is_flat(written) and terms.bits(offset):
                 return terms.form(pointer).plus(terms.form(offset).times(unit))
             break
@@ -44,7 +44,7 @@ def touch(module: Module, op: Op, term: int, operands: Sequence[int], terms: Ter
         return Touch(term, facts.memory != "read")
     pointer, (element, space) = pointers[0]
     anywhere = Touch(term, facts.memory == "write", space)
-    start = displaced(terms, operands, facts.offset_bytes) if facts.footprint else None
+    start = displaced(terms, operands, offset_unit(module, op)) if facts.footprint else None
     if start is None:
         return anywhere
     if any(map(syntax.pointer_type, module.result_types(op)[-1:])):

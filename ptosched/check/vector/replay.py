@@ -21,6 +21,7 @@ from ptosched.ir.source import Location
 from ptosched.pto import arithmetic, syntax
 from ptosched.pto.control import Loop, loop_of
 from ptosched.pto.module import Module
+from ptosched.pto.offsets import offset_unit
 
 _NO_MEANING = re.compile(r",\s*ptosched\.copy = \d+ : i32|ptosched\.copy = \d+ : i32,?|\s+")
 _INTEGER_WORDS = re.compile(r"nsw|nuw|exact")
@@ -176,7 +177,8 @@ class Replay:
         elif facts.footprint or op.name == "pto.addptr":
             for result in results:
                 if syntax.pointer_type(terms.types[result]):
-                    terms.set_form(result, displaced(terms, operands, facts.offset_bytes))
+                    unit = offset_unit(self._module, op)
+                    terms.set_form(result, displaced(terms, operands, unit))
 
     def _for(self, loop: Loop, operands: list[int]) -> list[int]:
         """The loop, or what unrolling it by the claimed factor has to give."""
