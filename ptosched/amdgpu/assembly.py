@@ -4,31 +4,29 @@ import re
 from collections.abc import Sequence
 
 from ptosched.amdgpu.decode import Decoder
-from ptosched.amdgpu.flow import link
-from ptosched.amdgpu.layout import Layout, Routine, directive
+from ptosched.amdgpu.flow import is_return, link
+from ptosched.amdgpu.hidden import HiddenCode
+from ptosched.amdgpu.layout import Layout, Routine
 from ptosched.amdgpu.opcodes import UNKNOWN_TRAITS
-from ptosched.amdgpu.operands import Unresolved, evaluate, is_virtual
-from ptosched.amdgpu.parser import Statement, parse
+from ptosched.amdgpu.operands import Unresolved, is_keyword, is_virtual
+from ptosched.amdgpu.parser import Statement, directive, parse
 from ptosched.amdgpu.program import Block, Function, Instruction, Program
 from ptosched.amdgpu.targets import Target, find_target
 from ptosched.ir.diagnostics import Diagnostic, InputError
 from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source
 
-_MAKES_CODE = re.compile(
-    r"\.([248]?byte|short|h?word|int|long|quad|octa|fill|space|zero|skip|org|incbin"
-    r"|if\w*|else\w*|endif|rept|irpc?|include)"
-)
-_SECTIONS = (".text", ".data", ".rodata", ".bss", ".section", ".pushsection", ".popsection")
+_SECTION = re.compile(r"\.(text|data|rodata|bss|previous|(push|pop|sub)?section)")
 _WHOLE_MASK = re.compile(r"(?i)vcc|exec")
 _UPPER_HALF = re.compile(r"(?i)(vcc|exec)_hi")
 
 
 def read(source: Source, mcpu: str | None = None, only_function: str | None = None) -> Program:
-    layout = Layout(source, parse(source))
+    statements = parse(source)
+    layout = Layout(source, statements)
     program = Program(source, mcpu, only_function, [], [], [])
     if not (layout.target or any(s.kind == "instruction" for s in layout.statements)):
         return program
-    reader = _Reader(source, layout, *_target(program, layout))
+    reader = _Reader(source, layout, HiddenCode(statements), *_target(program, layout))
     for routine in layout.routines():
         function = reader.function(routine)
         if any(block.instructions for block in function.blocks):
@@ -50,6 +48,9 @@ def _target(program: Program, layout: Layout) -> tuple[Target, str]:
         raise InputError(source.locate(first.start), f"no AMDGPU target is named; {advice}")
     stated, offset = layout.target
     place = source.locate(offset)
+    if layout.other_target is not None and not mcpu:
+        problem = f"the file also names the target {stated}; pass --mcpu to choose one"
+        raise InputError(source.locate(layout.other_target), problem)
     if not mcpu or mcpu == stated.partition(":")[0]:
         return find_target(stated, place), stated
     target = find_target(mcpu, Location(source.name))
@@ -60,11 +61,12 @@ def _target(program: Program, layout: Layout) -> tuple[Target, str]:
 
 
 class _Reader:
-    def __init__(self, source: Source, layout: Layout, target: Target, target_id: str) -> None:
+    def __init__(
+        self, source: Source, layout: Layout, hidden: HiddenCode, target: Target, target_id: str
+    ) -> None:
         self._source, self._layout, self._target = source, layout, target
         self._replays = target.generation == "gfx9" and "xnack-" not in target_id
-        self._symbols: dict[str, int | None] = {}
-        self._conditions = 0
+        self._hidden = hidden
         self._functions: list[Function] = []
         self._is_entered = False
 
@@ -84,8 +86,10 @@ class _Reader:
         )
         if self._is_entered and not function.is_kernel:
             function.obstruct(function.start, "the code before it runs on into it")
+        if (offset := self._layout.unknown_wave_sizes.get(routine.name)) is not None:
+            function.obstruct(offset, "its wave size is not known")
         self._fill(
-            function, routine, Decoder(self._source, self._target, wide_masks, self._symbols)
+            function, routine, Decoder(self._source, self._target, wide_masks, self._hidden.symbols)
         )
         instructions = list(function.instructions())
         function.is_allocated = not _join_spellings(instructions)
@@ -96,22 +100,43 @@ class _Reader:
 
     def finish(self) -> None:
         link(self._source, self._functions, self._layout)
+        self._obstruct_jump_targets()
         instructions = [i for function in self._functions for i in function.instructions()]
         is_foreign = self._layout.is_self_contained and not self._layout.target
         if is_foreign and instructions and all("unknown" in i.traits for i in instructions):
             place = self._source.locate(instructions[0].start)
             raise InputError(place, "this file has no AMDGPU instruction; is it another language?")
 
+    def _obstruct_jump_targets(self) -> None:
+        """What follows a computed jump may belong to it, unless it is declared as a function."""
+        jump: Instruction | None = None
+        for function in self._functions:
+            if self._layout.is_declared(function.name):
+                jump = None
+            elif jump:
+                line = self._source.line(jump.start)
+                function.obstruct(function.start, f"the jump in line {line} may lead into it")
+            if function.obstacle:
+                jumps = (i for i in function.instructions() if "indirect" in i.traits)
+                jump = next((i for i in jumps if not is_return(i)), jump)
+
     def _fill(self, function: Function, routine: Routine, decoder: Decoder) -> None:
         blocks, is_reached, has_code = function.blocks, True, False
         line_table: int | None = None
+        cut: int | None = None  # where the section changed in the middle of the code
         for statement in routine.statements:
             block, name = blocks[-1], directive(statement)[0]
+            is_macro = self._obstruct_if_hidden(function, statement, is_reached)
+            if is_macro or name not in ("", ".loc"):
+                decoder.symbols_changed()
             if statement.kind == "instruction":
-                instruction = self._instruction(function, statement, decoder)
+                if cut is not None:
+                    function.obstruct(cut, "its section changes in the middle of its code")
+                instruction = self._instruction(function, statement, decoder, is_macro)
                 self._lead(instruction, block, line_table)
                 block.instructions.append(instruction)
-                is_reached, has_code, line_table = instruction.falls_through, True, None
+                is_reached = instruction.falls_through or self._hidden.is_conditional
+                has_code, line_table = True, None
                 if instruction.ends_block:
                     blocks.append(Block(len(blocks), block.label))
             elif name == ".loc":  # it describes the next instruction, and moves with it
@@ -121,8 +146,10 @@ class _Reader:
                 label = statement.head if is_label else block.label
                 blocks.append(Block(len(blocks), label, is_label, statement.start))
                 is_reached |= is_label and statement.head in self._layout.branch_targets
-                is_reached &= not (has_code and name in _SECTIONS)
-                self._directive(function, statement, decoder, is_reached)
+                if is_macro:
+                    is_reached = has_code = True
+                elif has_code and is_reached and _SECTION.fullmatch(name):
+                    is_reached, cut = False, statement.start
         self._is_entered = (
             has_code
             and is_reached
@@ -140,39 +167,41 @@ class _Reader:
             instruction.lead, instruction.line = 1, instruction.line._replace(start=1)
 
     def _instruction(
-        self, function: Function, statement: Statement, decoder: Decoder
+        self, function: Function, statement: Statement, decoder: Decoder, is_macro: bool
     ) -> Instruction:
-        name, layout = statement.head.lower(), self._layout
-        if self._conditions:
-            function.obstruct(statement.start, "it is assembled under a condition")
-        try:
-            if name not in layout.macros:
+        name = statement.head.lower()
+        for word in statement.words:
+            if word.text in self._hidden.symbols and is_keyword(word.text):
+                function.obstruct(word.start, f"'{word.text}' is a symbol and a modifier")
+                is_macro = True
+        if not is_macro:
+            try:
                 instruction = decoder.decode(statement)
-                if "unknown" in instruction.traits and layout.includes:
-                    function.obstruct(statement.start, f"'{name}' may be an included macro")
+            except Unresolved as error:
+                function.obstruct(statement.start, f"the value of '{error}' is not known")
+            else:
+                if "nop" in instruction.traits and not instruction.has_known_wait_states:
+                    function.obstruct(statement.start, "the length of this padding is not known")
                 return instruction
-            function.obstruct(statement.start, f"it uses the macro '{statement.head}'")
-        except Unresolved as error:
-            function.obstruct(statement.start, f"the value of '{error}' is not known")
         return Instruction(name, name, UNKNOWN_TRAITS, start=statement.start, line=statement.line)
 
-    def _directive(
-        self, function: Function, statement: Statement, decoder: Decoder, is_reached: bool
-    ) -> None:
-        name, arguments = directive(statement)
-        self._conditions += name.startswith(".if") - (name == ".endif")
-        if name in (".set", ".equ", ".equiv"):
-            symbol, _, expression = (part.strip() for part in arguments.partition(","))
-            try:
-                value: int | None = evaluate(expression, self._symbols)
-            except Unresolved:
-                value = None
-            self._symbols[symbol] = None if symbol in self._layout.variables else value
-            decoder.symbols_changed()
-        elif is_reached and _MAKES_CODE.fullmatch(name):
-            function.obstruct(
-                statement.start, f"'{name}' may add instructions that are not in sight"
-            )
+    def _obstruct_if_hidden(
+        self, function: Function, statement: Statement, is_reached: bool
+    ) -> bool:
+        """Returns whether the statement is a macro."""
+        hidden, start = self._hidden, statement.start
+        hidden.step(statement)
+        if macro := hidden.macro_in(statement):
+            function.obstruct(start, macro)
+        elif statement.kind in ("instruction", "label") and hidden.is_conditional:
+            function.obstruct(start, "it is assembled under a condition")
+        elif statement.kind == "label" and hidden.mentions(statement.head):
+            if statement.head not in self._layout.kernels:
+                function.obstruct(start, f"a macro or a repeat may branch to '{statement.head}'")
+        elif is_reached and hidden.may_add_code(statement):
+            name = directive(statement)[0]
+            function.obstruct(start, f"'{name}' may add instructions that are not in sight")
+        return bool(macro)
 
 
 def _join_spellings(instructions: Sequence[Instruction]) -> bool:

@@ -7,6 +7,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from ptosched.amdgpu.targets import Target
@@ -25,6 +26,7 @@ _SPECIAL = {
     **{f"{prefix}vccz": VCC for prefix in ("", "src_")},
     **{f"{prefix}execz": EXEC for prefix in ("", "src_")},
     "m0": ("m0",),
+    **{f"{prefix}lds_direct": ("m0",) for prefix in ("", "src_")},  # M0 holds the address
 }
 _REGISTER = re.compile(
     r"(?<![\w.$@%])(?:(?P<file>%v[sv]|[vsa]|acc|ttmp)"
@@ -32,10 +34,20 @@ _REGISTER = re.compile(
     rf"|(?P<special>{'|'.join(_SPECIAL)}))(?![\w.$@])|(?P<broken>%[\w.]*)",
     re.IGNORECASE,
 )
+# A name, other than a relocation's or one that starts with a dot.
+_SYMBOL = re.compile(r"(?<![\w.$@%\\])[A-Za-z_][\w.$]*+(?!@)")
+_KEYWORD = re.compile(
+    r"off|null|(?:no)?(?:glc|slc|dlc|scc|sc[01]|nt)|lds|gds|offen|idxen|addr64|tfe|lwe|clamp|high"
+    r"|unorm|da|[ad]16|r128|row_(?:half_)?mirror|done|compr|vm|row_en|(?:src_)?pops_exiting_wave_id"
+    r"|(?:src_)?(?:shared|private)_(?:base|limit)|attr\d+\.[xyzw]|p[12]?0|mrt[\dz]|(?:pos|param)\d+"
+    r"|(?:vm|lgkm|exp)cnt(?:_sat)?|v_dual_\w+|abs|neg|sext|lit(?:64)?|max|or"
+)
+_HAS_OWN_NAMES = re.compile(r"\w+\s*:|(?:hwreg|sendmsg|instid\d|instskip|gpr_idx|depctr_\w+)\s*\(")
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}|0x[0-9a-fA-F]{1,16}")
 _TRAP_REGISTERS = 16
 _VIRTUAL_REGISTERS = 10**9
 _WIDEST = 32
+_REMEMBERED = 4096
 _LONGEST_EXPRESSION = 200
 _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -81,11 +93,33 @@ def file_of(register: str) -> str:
     return register[0] if register[0] in "vsa" and register[1:].isdigit() else ""
 
 
+def continues(first: str, second: str) -> bool:
+    """Whether the assembler reads two words with only a space between them as one expression."""
+    if second[0] != "-" and first[-1] != "-":
+        return False
+    return first == "-" or not (_REGISTER.search(first) or _REGISTER.search(second))
+
+
+def is_keyword(word: str) -> bool:
+    return bool(_KEYWORD.fullmatch(word.lower()))
+
+
+@lru_cache(_REMEMBERED)
+def symbols_in(text: str) -> tuple[str, ...]:
+    """The names in an operand that the assembler itself does not know."""
+    if _HAS_OWN_NAMES.match(text):
+        return ()
+    rest = _REGISTER.sub(" ", text)
+    return tuple(name for name in _SYMBOL.findall(rest) if not is_keyword(name))
+
+
 def parse_operand(text: str, target: Target, symbols: Symbols) -> Operand:
     registers: list[str] = []
     plain = False
     for found in _REGISTER.finditer(text):
         if found[0] not in symbols or found[0].islower():
+            if registers and not text.startswith("["):
+                raise BadOperand(f"'{text}' is more than one operand; put a comma between them")
             registers += _parts(found, target, symbols)
             plain = found[0] == text and not found["half"]
     if registers:
@@ -107,10 +141,11 @@ def _parts(found: re.Match[str], target: Target, symbols: Symbols) -> tuple[str,
     bounds = (found["number"] or found["range"]).split(":")
     if len(bounds) > 2 or not all(bound.strip() for bound in bounds):
         raise BadOperand(f"'{found[0]}' is no register range; write it as {file}[4:7]")
-    first, last = (
-        int(bound[:20]) if bound.isascii() and bound.isdigit() else evaluate(bound, symbols)
-        for bound in (bounds[0], bounds[-1])
-    )
+    if found["number"]:
+        # These digits are part of a name, so `v010` is v10. `v[010]` has an expression, and is v8.
+        first = last = int(found["number"].lstrip("0")[:20] or "0")
+    else:
+        first, last = evaluate(bounds[0], symbols), evaluate(bounds[-1], symbols)
     count = {
         "v": target.vector_registers,
         "a": target.accumulator_registers,
@@ -150,7 +185,7 @@ def evaluate(text: str, symbols: Symbols) -> int:
         raise Unresolved(text)
 
     if _PLAIN_NUMBER.fullmatch(text):
-        return int(text, 0)
+        return _signed(int(text, 0))
     if len(text) > _LONGEST_EXPRESSION or not re.fullmatch(r"[\w.$\s()*+-]+", text):
         raise Unresolved(text)
     try:
@@ -159,4 +194,9 @@ def evaluate(text: str, symbols: Symbols) -> int:
         raise Unresolved(text) from None
     if abs(value := value_of(tree.body)) >= 2**64:
         raise Unresolved(text)
-    return value
+    return _signed(value)
+
+
+def _signed(value: int) -> int:
+    """The assembler computes in 64 bits, so 0xfffffffffffffffc is -4."""
+    return (value + 2**63) % 2**64 - 2**63

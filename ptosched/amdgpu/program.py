@@ -11,6 +11,7 @@ from ptosched.ir.diagnostics import Diagnostic
 from ptosched.ir.source import Source, Span
 
 ADDED = -1
+_LONGEST_NOP = 16
 _MOST_PAIRS = 50_000
 _MOST_FACTS = 600_000
 
@@ -69,6 +70,11 @@ class Instruction:
     def wait_states(self) -> int:
         """How many it supplies to the instructions around it."""
         return 1 + (self.operands[0].value or 0) if "nop" in self.traits and self.operands else 1
+
+    @property
+    def has_known_wait_states(self) -> bool:
+        """Of an s_nop. The assembler takes larger counts, but a chip may read only four bits."""
+        return all(operand.value in range(_LONGEST_NOP) for operand in self.operands)
 
     @property
     def falls_through(self) -> bool:

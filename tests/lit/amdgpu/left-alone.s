@@ -11,6 +11,7 @@ kernel:
 	s_endpgm
 computed:
 	s_setpc_b64 s[4:5]
+	.globl encoded
 encoded:
 	v_mov_b32 v0, 0
 	.long 0xbf800000

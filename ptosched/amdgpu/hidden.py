@@ -1,0 +1,121 @@
+"""Where the assembler gets other code than is written: macros, conditions, includes and data.
+
+None of these is expanded. The reader asks here about each statement, in order, and leaves a
+function alone if there is anything in it that cannot be seen.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ptosched.amdgpu.opcodes import find_opcode
+from ptosched.amdgpu.operands import Unresolved, evaluate
+from ptosched.amdgpu.parser import Statement, assigned, directive
+
+_INCLUDES = (".include", "#include", "#include_next", "#import")
+_OPENS_BODY = (".macro", ".rept", ".rep", ".irp", ".irpc")
+# These put no bytes among the instructions. Any other directive may.
+_MAKES_NO_CODE = re.compile(
+    r"#(?!include|import)\w+|\.(?:amd\w+|hsa\w+|end_am\w+|cfi_\w+|cv_\w+|addrsig\w*|set|equ|equiv"
+    r"|text|data|rodata|bss|(?:push|pop|sub)?section|previous|globa?l|local|weak\w*|extern|hidden"
+    r"|protected|internal|type|size|l?comm|symver|no_dead_strip|file|loc\w*|line|ident|pseudoprobe"
+    r"|macro|purgem|(?:no)?altmacro|if\w*|else\w*|endif|err|error|warning|print|end)"
+)
+_ALIGNS = re.compile(r"\.(?:p2|b)?align[wl]?")
+_NOP = 0xBF800000
+_NAME = re.compile(r"[\w.$]+")
+_MAY_ASSIGN = re.compile(r"(?i)\.(?:set|equ)|=")
+
+
+class HiddenCode:
+    """`statements` are all of the file's, with the bodies of its macros and repeats.
+
+    `symbols` has the values that are known at the statement last given to `step`. `is_absent`
+    says that every label and instruction of the file is in plain sight.
+    """
+
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        self.symbols: dict[str, int | None] = {}
+        self.is_absent = True
+        self._conditions = 0
+        self._macros: set[str] = set()
+        self._variables: set[str] = set()
+        self._includes = False
+        self._assigns_any_symbol = False
+        self._mentioned: set[str] = set()
+        self._survey(statements)
+
+    @property
+    def is_conditional(self) -> bool:
+        return self._conditions > 0
+
+    def mentions(self, label: str) -> bool:
+        """Whether a macro or a repeat names the label, and so may branch to it."""
+        return label in self._mentioned
+
+    def step(self, statement: Statement) -> None:
+        """Take the next statement that is outside every body."""
+        name, arguments = directive(statement)
+        self._conditions += _opens_condition(name)
+        if symbol := assigned(statement):
+            is_sure = not self.is_conditional and symbol not in self._variables
+            self.symbols[symbol] = self.value(arguments.partition(",")[2]) if is_sure else None
+        elif self._assigns_any_symbol and self._expands(statement):
+            self.symbols.update(dict.fromkeys(self.symbols))
+
+    def value(self, expression: str) -> int | None:
+        try:
+            return evaluate(expression.strip(), self.symbols)
+        except Unresolved:
+            return None
+
+    def macro_in(self, statement: Statement) -> str:
+        """Why the statement may stand for any code at all, labels included; or nothing."""
+        if statement.hidden:
+            return statement.hidden
+        name = directive(statement)[0] or statement.head.lower()
+        if statement.kind not in ("instruction", "directive"):
+            return ""
+        if name in self._macros:
+            return f"it uses the macro '{statement.head.split()[0]}'"
+        is_unknown = statement.kind == "instruction" and "unknown" in find_opcode(name).traits
+        return f"'{name}' may be an included macro" if self._includes and is_unknown else ""
+
+    def may_add_code(self, statement: Statement) -> bool:
+        """Whether a directive may put bytes here, other than padding with s_nop."""
+        name, arguments = directive(statement)
+        if _ALIGNS.fullmatch(name):
+            fill = [*arguments.split(","), ""][1].strip()
+            return bool(fill) and not (name.endswith("l") and self.value(fill) == _NOP)
+        return bool(name) and (assigned(statement) == "." or not _MAKES_NO_CODE.fullmatch(name))
+
+    def _expands(self, statement: Statement) -> bool:
+        return bool(self.macro_in(statement)) or self.may_add_code(statement)
+
+    def _survey(self, statements: Iterable[Statement]) -> None:
+        depth = 0
+        for statement in statements:
+            name, arguments = directive(statement)
+            if depth or name in ("#define", ".irp") or self.macro_in(statement):
+                self._note_mentions(statement)
+            if depth and (symbol := assigned(statement)):
+                self._variables.add(symbol)
+                self._assigns_any_symbol |= "\\" in symbol
+            if name == ".macro":
+                self._macros.add(re.split(r"[\s,]", arguments)[0].lower())
+            elif name in _INCLUDES:
+                self._includes = self._assigns_any_symbol = True
+            elif name == ".altmacro" or (name.startswith("#") and _MAY_ASSIGN.search(arguments)):
+                self._assigns_any_symbol = True
+            if name in (*_INCLUDES, *_OPENS_BODY, "#define") or statement.hidden:
+                self.is_absent = False
+            depth += (name in _OPENS_BODY) - (depth > 0 and name.startswith((".endm", ".endr")))
+
+    def _note_mentions(self, statement: Statement) -> None:
+        if statement.kind != "label":
+            text = " ".join([statement.head, *(word.text for word in statement.words)])
+            self._mentioned.update(_NAME.findall(text))
+
+
+def _opens_condition(name: str) -> int:
+    """1 where one opens, and -1 where one ends."""
+    return name.startswith((".if", "#if")) - (name in (".endif", "#endif"))
