@@ -15,7 +15,7 @@ from ptosched.report.document import FORMATS
 
 _DETAILS = ("edges", "timeline", "pressure")
 _GROUPS = {
-    "Scheduling": "sched unroll remat effort model",
+    "Scheduling": "sched unroll remat effort relaxed_memory model",
     "Pipe synchronisation (PTO)": "insert_sync check_sync",
     "CTRL state (PTO)": "expand_mad optimize_ctrl validate_emission",
     "Input": "input_format pto_arch mcpu function split_input_file",
@@ -65,6 +65,11 @@ _flag = partial(click.option, is_flag=True)
     default=1,
     metavar="N",
     help="Search N times as long for a better order.",
+)
+@_flag(
+    "--relaxed-memory",
+    help="Promise that lanes and waves hand data over only through barriers, atomics and accesses "
+    "with a scope or coherence flag, so that plain accesses may change places (AMDGPU assembly).",
 )
 @click.option("--model", metavar="NAME|FILE", help="The machine model. Default: the target's.")
 @_flag("--insert-sync", "--enable-insert-sync", "insert_sync", help="Place flags and barriers.")

@@ -17,6 +17,7 @@ class Options:
     unroll: bool = False
     remat: bool = True
     effort: int = 1
+    relaxed_memory: bool = False
     insert_sync: bool = False
     check_sync: bool = False
     expand_mad: bool = False

@@ -66,6 +66,7 @@ class _Reader:
     ) -> None:
         self._source, self._layout, self._target = source, layout, target
         self._replays = target.generation == "gfx9" and "xnack-" not in target_id
+        self._demands_replay = "xnack+" in target_id
         self._hidden = hidden
         self._functions: list[Function] = []
         self._is_entered = False
@@ -83,6 +84,8 @@ class _Reader:
             is_kernel=routine.name in self._layout.kernels,
             is_allocated=True,
             replays=self._replays,
+            demands_replay=self._demands_replay,
+            splits_groups=routine.name in self._layout.split_kernels,
         )
         if self._is_entered and not function.is_kernel:
             function.obstruct(function.start, "the code before it runs on into it")

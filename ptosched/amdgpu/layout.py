@@ -33,6 +33,7 @@ class Layout:
     def __init__(self, source: Source, statements: Sequence[Statement]) -> None:
         self.target: tuple[str, int] | None = None
         self.kernels: set[str] = set()
+        self.split_kernels: set[str] = set()
         self.wave_sizes: dict[str, int] = {}
         self.unknown_wave_sizes: dict[str, int] = {}
         self.other_target: int | None = None
@@ -89,6 +90,8 @@ class Layout:
             self.wave_sizes[self._kernel] = 32 if is_wave32 else 64
             if is_wave32 is None or hidden.is_conditional:
                 self.unknown_wave_sizes[self._kernel] = statement.start
+        elif name == ".amdhsa_tg_split" and hidden.value(arguments) != 0:
+            self.split_kernels.add(self._kernel)
         elif name in (".globl", ".global") or (name == ".type" and "func" in arguments.lower()):
             self._declared.add(symbol)
 

@@ -114,7 +114,11 @@ class Obstacle(NamedTuple):
 
 @dataclass(eq=False)
 class Function:
-    """A kernel starts with nothing in flight. With an `obstacle`, the blocks cannot be trusted."""
+    """A kernel starts with nothing in flight. With an `obstacle`, the blocks cannot be trusted.
+
+    `replays`: XNACK may be on. `demands_replay`: the target says `xnack+`. `splits_groups`: the
+    waves of a work-group may run on different compute units, as `.amdhsa_tg_split` allows.
+    """
 
     name: str
     start: int
@@ -123,6 +127,8 @@ class Function:
     is_kernel: bool
     is_allocated: bool
     replays: bool
+    demands_replay: bool = False
+    splits_groups: bool = False
     obstacle: Obstacle | None = None
 
     @property
