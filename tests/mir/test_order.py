@@ -10,6 +10,11 @@ from ptosched.ir.source import Source
 MOVE = "V_MOV_B32_e32 0, implicit $exec"
 TO_LDS = "DS_WRITE_B32_gfx9 %0, %8, 0, 0, implicit $exec :: (store (s32), addrspace 3)"
 TO_FLAT = "FLAT_STORE_DWORD undef %7:vreg_64, %8, 0, 0, implicit $exec :: (store (s32))"
+INTO_LDS = (
+    "BUFFER_LOAD_DWORD_LDS_OFFEN %8, undef %7:sgpr_128, 0, 0, 0, 0, implicit $exec, implicit $m0"
+    " :: (load (s32), addrspace 1)"
+)
+FROM_LDS = "%9:vgpr_32 = DS_READ_B32_gfx9 %0, 0, 0, implicit $exec :: (load (s32), addrspace 3)"
 # Something that uses the slow load %8, then a load that would gain by passing it, and if it may.
 PASSING = {
     "a noalias argument": (store(8, "a"), load(9, "b"), True),
@@ -18,6 +23,16 @@ PASSING = {
     "half of the word": (store(8, "b"), load(9, "b + 2"), False),
     "an invariant load": (store(8, "b"), load(9, "c", "invariant "), True),
     "a volatile load": (store(8, "a"), load(9, "b", "volatile "), False),
+    "an acquire": (
+        load(7, "c").replace("%0,", "%8,").replace("load (", "load acquire ("),
+        load(9, "a"),
+        False,
+    ),
+    "a release": (store(8, "a").replace("store (", "store release ("), load(9, "b"), False),
+    "a fence": ("ATOMIC_FENCE 4, 2", load(9, "b"), False),
+    "a wave barrier": ("WAVE_BARRIER", load(9, "b"), False),
+    "a load into LDS": (INTO_LDS, FROM_LDS, False),
+    "gfx11's load into LDS": (INTO_LDS.replace("DWORD_LDS", "LDS_B32"), FROM_LDS, False),
     "no memory operand": (store(8, "a").split(" ::")[0], load(9, "b"), False),
     "LDS": (TO_LDS, load(9, "b"), True),
     "flat": (TO_FLAT, load(9, "b"), False),
@@ -40,6 +55,36 @@ def test_a_load_passes_only_what_it_may(case):
     assert (result.output.index(later) < result.output.index(user)) == may_pass
     assert not any("failed its check" in message for message in result.diagnostics)
     swapped = mir(load(8, "c"), later, user, store(9, "c"))
+    assert (fault(text, swapped) is None) == may_pass
+
+
+LDS_ADDRESSES = """\
+    %row = getelementptr [2 x i32], ptr addrspace(3) @tile, i32 %lane
+    %word = getelementptr i32, ptr addrspace(3) @tile, i32 %lane
+    ret void"""
+
+
+@pytest.mark.parametrize(
+    ("written", "wanted", "may_pass"),
+    [
+        ("%ir.word", "%ir.word + 4", False),
+        ("%ir.word", "%ir.word + 256", False),
+        ("%ir.row", "%ir.row + 8", False),
+        ("%ir.row", "%ir.row + 4", True),
+        ("@tile", "@tile + 4", True),
+    ],
+)
+def test_a_read_of_lds_stays_below_the_write_of_another_lane(written, wanted, may_pass):
+    write = TO_LDS.replace("(s32)", f"(s32) into {written}")
+    memory = f"(load (s32) from {wanted}, addrspace 3)"
+    later = f"%9:vgpr_32 = DS_READ_B32_gfx9 %0, 4, 0, implicit $exec :: {memory}"
+    text, swapped = (
+        mir(load(8, "c"), *pair, store(9, "c")).replace("    ret void", LDS_ADDRESSES)
+        for pair in ((write, later), (later, write))
+    )
+    result = scheduled(text)
+    assert (result.output.index(later) < result.output.index(write)) == may_pass
+    assert not result.diagnostics
     assert (fault(text, swapped) is None) == may_pass
 
 

@@ -1,6 +1,7 @@
 """Whether two memory operands can touch the same byte, from what the embedded IR says of them."""
 
 from collections import defaultdict
+from math import gcd
 from typing import NamedTuple
 
 from ptosched.amdgpu.mir.embedded import Definition, IRFunction, is_definite, number
@@ -23,6 +24,8 @@ _MEMORY_OF_SPACE = {
 # A buffer access names its resource as its pointer, whatever its offset.
 _BUFFER_SPACES = (7, 8, 9)
 _PRIVATE_SPACE = 5
+# Lanes hand values to each other through LDS, which a flat access may reach too.
+_SHARED_SPACES = (0, 3)
 
 
 class Area(NamedTuple):
@@ -39,18 +42,23 @@ class Area(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """`size` bytes at `offset` from `base`. Areas and bases are numbered; base 0 is unknown."""
+    """`size` bytes at `offset` from `base`. Areas and bases are numbered; base 0 is unknown.
+
+    The bases of the lanes that count differ by multiples of `stride`.
+    """
 
     area: int
     base: int
     offset: int
     size: int
+    stride: int = _MODULUS
 
 
 class Aliasing:
     def __init__(self, ir: IRFunction) -> None:
         self._ir = ir
         self._addresses: dict[str, Affine] = {}
+        self._symbols: set[Unknown] = set()
         self._roots: dict[str, str] = {}
         self._objects: dict[str, frozenset[str] | None] = {}
         self._area_numbers: dict[Area, int] = {}
@@ -70,12 +78,17 @@ class Aliasing:
             return Footprint(self._area_numbers[area], 0, 0, 0)
         constant, terms = self._address(access.pointer)
         base = self._base_numbers.setdefault(terms, len(self._base_numbers) + 1)
-        return Footprint(self._area_numbers[area], base, constant + access.offset, access.size)
+        stride = _MODULUS
+        if access.address_space in _SHARED_SPACES:
+            stride = gcd(stride, *(factor for x, factor in terms if x not in self._symbols))
+        offset = constant + access.offset
+        return Footprint(self._area_numbers[area], base, offset, access.size, stride)
 
     def may_overlap(self, one: Footprint, other: Footprint) -> bool:
         if one.base and one.base == other.base:
-            distance = (other.offset - one.offset) % _MODULUS
-            return not one.size <= distance <= _MODULUS - other.size
+            stride = min(one.stride, other.stride)
+            distance = (other.offset - one.offset) % stride
+            return not one.size <= distance <= stride - other.size
         pair = one.area, other.area
         if pair not in self._verdicts:
             self._verdicts[pair] = not self._are_apart(*(self._areas[area] for area in pair))
@@ -165,6 +178,8 @@ class Aliasing:
         if (constant := number(value)) is not None:
             return Affine(constant)
         opaque = Affine.unknown(value, Interval())
+        if value.startswith("@"):  # the same in every lane
+            self._symbols.update(unknown for unknown, _ in opaque.terms)
         if not definition or not all(map(is_definite, definition.operands)):
             return opaque
         if not all(operand in self._addresses for operand in definition.operands):

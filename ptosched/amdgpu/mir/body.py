@@ -47,6 +47,7 @@ class _Builder(Transformer[Token, list[Block]]):
             start=self._span(label).start,
             successors=successors if listed else None,
             instructions=[item for item in items if isinstance(item, Instruction)],
+            live_ins=[self._span(text) for text in lists if text.type == "LIVE_INS"],
         )
 
     def bundle(self, items: list[Token | Instruction]) -> Instruction:

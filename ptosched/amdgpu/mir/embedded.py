@@ -30,6 +30,9 @@ _SCALAR_BYTES = {
     **{"ptr": 8, "ptr addrspace(1)": 8, "ptr addrspace(4)": 8},
     **{"ptr addrspace(3)": 4, "ptr addrspace(5)": 4},
 }
+_TRIPLE = re.compile(r'target triple = "([^"\n]*)"')
+_DYNAMIC_LDS = re.compile(r"= external [^\n]*addrspace\(3\) global \[0 x ")
+_IMPLICIT_ARGUMENTS = "@llvm.amdgcn.implicitarg.ptr()"
 _DEEPEST_TYPE = 8
 
 Kind = Literal[
@@ -72,6 +75,14 @@ class IRModule:
         declarations = ((name, set(rest.split())) for name, rest in _GLOBAL.findall(self.text))
         shared = {"alias", "ifunc", "external", "extern_weak"}
         return {name for name, words in declarations if words.isdisjoint(shared)}
+
+    @cached_property
+    def triple(self) -> str:
+        return found[1] if (found := _TRIPLE.search(self.text)) else ""
+
+    @cached_property
+    def has_dynamic_lds(self) -> bool:
+        return bool(_DYNAMIC_LDS.search(self.text))
 
     @cached_property
     def attribute_groups(self) -> dict[str, str]:
@@ -125,6 +136,29 @@ class IRFunction:
                 entered.add(value)
                 if (definition := self.definition(value)) and definition.kind != "same-object":
                     pending += (other for other in definition.operands if other not in entered)
+
+    def may_read_implicit_argument(self, offset: int) -> bool:
+        """False if the implicit arguments are only loaded, at other constant offsets."""
+        pending = [(name, 0) for name, text in self._locals.items() if _IMPLICIT_ARGUMENTS in text]
+        seen = set()
+        while pending:
+            pointer, distance = pending.pop()
+            if distance == offset or pointer in seen:
+                return True
+            seen.add(pointer)
+            users = rf"(?m)^[ \t]*(?:(%{_NAME}) = )?(\w.*[ (]{re.escape(pointer)}(?![\w$.-]).*)"
+            for name, text in re.findall(users, self._body):
+                if text.startswith("load "):
+                    continue
+                user = _definition(text)
+                if not user or user.kind != "index":
+                    return True
+                indices = [number(index) for index in user.operands[1:]]
+                if None in indices:
+                    return True
+                steps = zip(indices, user.strides, strict=True)
+                pending.append((name, distance + sum((index or 0) * size for index, size in steps)))
+        return False
 
     def _is_preset(self, value: str) -> bool:
         """LLVM may load several pointers at once, as a vector of integers."""

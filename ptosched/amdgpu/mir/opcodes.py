@@ -40,7 +40,10 @@ def stem(opcode: str) -> str:
 @lru_cache(maxsize=4096)
 def opcode_facts(opcode: str) -> OpcodeFacts | None:
     """None for an opcode that the table does not have."""
-    return _table().get(stem(opcode))
+    facts = _table().get(stem(opcode))
+    if facts and opcode.startswith("BUFFER_LOAD_LDS_"):  # LLVM's table omits their write to LDS
+        return facts._replace(stores=True)
+    return facts
 
 
 @cache

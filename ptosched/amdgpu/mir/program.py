@@ -80,6 +80,7 @@ class Block(NamedTuple):
     start: int
     successors: tuple[int, ...] | None
     instructions: Sequence[Instruction]
+    live_ins: Sequence[Span] = ()
 
 
 class Argument(NamedTuple):
@@ -92,7 +93,8 @@ class Argument(NamedTuple):
 class Function(NamedTuple):
     """`occupancy` is the most waves that LDS and attributes allow, whatever the registers.
 
-    `replays_loads` is set unless XNACK is absent or switched off.
+    `replays_loads` is set unless XNACK is absent or switched off. `live_ins` is the text of
+    that list.
     """
 
     name: str
@@ -107,6 +109,7 @@ class Function(NamedTuple):
     classes: Mapping[str, RegisterClass]
     blocks: Sequence[Block]
     ir: IRFunction
+    live_ins: Span
 
 
 class Program(NamedTuple):

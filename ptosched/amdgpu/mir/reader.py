@@ -15,7 +15,7 @@ from ptosched.ir.source import Source, Span
 _TRIPLE = re.compile(r'^[ \t]*target triple = "([^"\n]*)"', re.MULTILINE)
 _NAME = re.compile(r"""\s*(?:'((?:[^'\n]|'')*)'|"([^"\n]*)"|([^\s#]+))""")
 _DECLARED = re.compile(r"\bid:\s*(\d+)\s*,\s*class:\s*(\w+)")
-_ARGUMENT = re.compile(r"(\w+):\s*\{\s*reg:\s*'(\$\w+)'")
+_ARGUMENT = re.compile(r"""(\w+):\s*\{?\s*reg:\s*['"]?(\$\w+)""")
 _OCCUPANCY = re.compile(r"\boccupancy:\s*(\d{1,4})")
 _KERNEL = re.compile(r"\bisEntryFunction:\s*true")
 _MEMORY_BOUND = re.compile(r"\b(?:memoryBound|waveLimiter):\s*true")
@@ -72,6 +72,7 @@ def _function(
         classes=register_classes(source, blocks, declared),
         blocks=blocks,
         ir=ir,
+        live_ins=keys.get("liveins", absent),
     )
 
 

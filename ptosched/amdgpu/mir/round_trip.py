@@ -1,20 +1,22 @@
 """Faults of LLVM that any trip through a MIR file meets, whether or not it is scheduled."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ptosched.amdgpu.mir.program import Function, Instruction
-from ptosched.ir.diagnostics import Log, note
+from ptosched.amdgpu.mir.program import Function, Instruction, Program
+from ptosched.amdgpu.mir.user_sgprs import miscount, padding_edits
 from ptosched.ir.source import Source, Span
 
-# The arguments that llc counts as user SGPRs when it reads a function back, with their sizes.
-_USER_SGPRS = {
-    "privateSegmentBuffer": 4,
-    "dispatchPtr": 2,
-    "queuePtr": 2,
-    "kernargSegmentPtr": 2,
-    "dispatchID": 2,
-    "flatScratchInit": 2,
-}
+# The place of hidden_dynamic_lds_size among the implicit arguments, from code object version 5 on.
+_DYNAMIC_LDS_SIZE = 120
+
+
+class Loss(NamedTuple):
+    """Something that llc will get wrong, with no message, when it reads the file back."""
+
+    offset: int
+    problem: str
+    advice: str
 
 
 def narrow_vcc_suffixes(instruction: Instruction) -> Iterator[Span]:
@@ -27,23 +29,33 @@ def narrow_vcc_suffixes(instruction: Instruction) -> Iterator[Span]:
             yield Span(start, start + len("_lo"))
 
 
-def warn_of_lost_user_sgprs(source: Source, function: Function, log: Log) -> None:
-    """The file does not hold the count, so llc forgets SGPRs that are padding or preloaded."""
-    first_id = function.arguments.get("workGroupIDX")
-    if not function.is_kernel or not first_id or not first_id.register.name.startswith("$sgpr"):
-        return
-    needed = int(first_id.register.parts[0].removeprefix("sgpr"))
-    counted = sum(size for name, size in _USER_SGPRS.items() if name in function.arguments)
-    if needed <= counted:
-        return
-    place = source.locate(first_id.place)
-    problem = (
-        f"llc will give kernel '{function.name}' {counted} user SGPRs instead of {needed} when it "
-        f"reads this MIR back for {function.stated_chip or function.target.name}, and the kernel "
-        "will compute wrong results"
-    )
-    repair = (
-        f"in the assembly that llc writes, set '.amdhsa_user_sgpr_count {needed}' under "
-        f"'.amdhsa_kernel {function.name}', and then assemble it"
-    )
-    log.warning(place, problem, note(place._replace(line_text=""), repair))
+def with_padding_kept(program: Program) -> Source:
+    """The text with spare user SGPRs wherever they make up for those that llc forgets."""
+    source, edits = program.source, []
+    for function in program.functions:
+        if lost := miscount(function):
+            edits += padding_edits(source, function, lost) or []
+    return source.rewritten(edits)
+
+
+def losses(function: Function) -> Iterator[Loss]:
+    name, module = function.name, function.ir.module
+    assembly = "schedule the assembly instead"
+    if lost := miscount(function):
+        problem = (
+            f"llc will give kernel '{name}' {lost.counted} user SGPRs instead of {lost.needed} "
+            "when it reads this MIR back, and the kernel will compute wrong results"
+        )
+        is_padding = function.target.generation == "gfx11"
+        advice = assembly if is_padding else f"preload no arguments, or {assembly}"
+        yield Loss(lost.first_id.place, problem, advice)
+    if module.has_dynamic_lds and function.ir.may_read_implicit_argument(_DYNAMIC_LDS_SIZE):
+        problem = (
+            f"'{name}' may read the size of its dynamic LDS, an argument that llc will leave out "
+            "when it reads this MIR back"
+        )
+        yield Loss(function.start, problem, assembly)
+    buffer = function.arguments.get("privateSegmentBuffer")
+    if buffer and not function.is_kernel and module.triple.endswith("amdpal"):
+        problem = f"llc will count the arguments of '{name}' as a shader's user SGPRs for PAL"
+        yield Loss(buffer.place, problem, assembly)

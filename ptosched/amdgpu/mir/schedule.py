@@ -8,9 +8,9 @@ from ptosched.amdgpu.mir.planning import Planner
 from ptosched.amdgpu.mir.program import Function, Program
 from ptosched.amdgpu.mir.reader import read
 from ptosched.amdgpu.mir.rewrite import rewritten
-from ptosched.amdgpu.mir.round_trip import warn_of_lost_user_sgprs
+from ptosched.amdgpu.mir.round_trip import losses, with_padding_kept
 from ptosched.check.mir.compare import find_fault
-from ptosched.ir.diagnostics import Log
+from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Source
 from ptosched.sched.model_file import load_model
@@ -27,10 +27,10 @@ class Schedule:
     effort: int = 1
 
     def run(self, program: Program, log: Log) -> Outcome:
+        given, program = program, self._made_safe_for_llc(program, log)
         source, names, model_named = program.source, set(program.function_names), cache(load_model)
         planners = []
         for function in program.functions:
-            warn_of_lost_user_sgprs(source, function, log)
             if function.name in names:
                 _warn_of_surprises(source, function, log)
                 model = model_named(self.model or function.target.model, _MODELS)
@@ -44,7 +44,24 @@ class Schedule:
             log.warning(source.locate(fault.offset), problem)
             results = [planner.unchanged() for planner in planners]
             output = rewritten(program, results)
-        return Outcome(output if self.apply else source, [ScheduleSection(self.apply, results)])
+        section = ScheduleSection(self.apply, results)
+        return Outcome(output if self.apply else given.source, [section])
+
+    def _made_safe_for_llc(self, given: Program, log: Log) -> Program:
+        """What llc would get wrong, and cannot be mended, stops a run that writes MIR."""
+        source = with_padding_kept(given)
+        program = given
+        if source is not given.source:
+            program = read(source, given.mcpu, None)._replace(function_names=given.function_names)
+        written = program if self.apply else given
+        report = log.error if self.apply else log.warning
+        for function, mended in zip(written.functions, program.functions, strict=True):
+            remaining = {loss.problem for loss in losses(mended)}
+            for offset, problem, advice in losses(function):
+                place = written.source.locate(offset)
+                advice = advice if problem in remaining else "--sched=on mends this"
+                report(place, problem, note(place._replace(line_text=""), advice))
+        return program
 
 
 def _warn_of_surprises(source: Source, function: Function, log: Log) -> None:

@@ -8,13 +8,14 @@ import operator
 from bisect import bisect_right, insort
 from collections.abc import Iterator, Sequence
 from functools import cache
+from math import gcd
 from random import Random
 
 from ptosched.amdgpu.mir.embedded import Definition, IRFunction, is_definite, number
 from ptosched.amdgpu.mir.opcodes import opcode_facts
 from ptosched.amdgpu.mir.program import Instruction, MemoryOperand
 
-_TRIALS = 3
+_TRIALS = 8
 _WORD = 2**32
 _FLAT, _REGION, _LOCAL, _PRIVATE = 0, 2, 3, 5
 _GLOBAL, _BUFFERS = (1, 4, 6), (7, 8, 9)
@@ -68,7 +69,10 @@ class MemoryRules:
         ):
             samples = zip(self._sampled(one.pointer), self._sampled(other.pointer), strict=True)
             distances = {(b + other.offset - a - one.offset) % _WORD for a, b in samples}
-            if len(distances) == 1 and one.size <= min(distances) <= _WORD - other.size:
+            # In LDS one lane may read what another wrote, and each trial stands for a lane.
+            lanes = self._sampled(one.pointer) if spaces & {_FLAT, _LOCAL} else []
+            period = gcd(_WORD, *(address - lanes[0] for address in lanes))
+            if len(distances) == 1 and one.size <= min(distances) % period <= period - other.size:
                 return True
         if _are_separate_memories(one.address_space, other.address_space):
             return True
@@ -82,6 +86,8 @@ class MemoryRules:
     def _sampled(self, pointer: str) -> list[int]:
         for value in self._ir.inputs_first(pointer, self._samples):
             definition, constant = self._ir.definition(value), number(value)
+            if value.startswith("@"):  # the same in every lane
+                constant = self._random.randrange(_WORD)
             computed = self._computed(definition) if definition else None
             self._samples[value] = computed or [
                 self._random.randrange(_WORD) if constant is None else constant
