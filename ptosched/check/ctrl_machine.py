@@ -99,6 +99,9 @@ class Machine:
                 yield op
 
     def value(self, value: Value) -> Cases:
+        number = self._constants.constant(value)
+        if number is not None and self._constants.bits(value) == 64:
+            return Word(None, 0, number & _ONES)
         # A block can use a value of a block that comes later in the text.
         return given(self._values.get(value, Word(value.name)), self.running)
 

@@ -21,7 +21,7 @@ WEIGHTS = {
     "consumer": 2,
     "long_trip": 1,
     "read": 0.5,
-    "write": 0.5,
+    "write": 1,
     "call": 0.5,
     "scope": 0.5,
     "tangle": 0.5,
@@ -140,7 +140,19 @@ class Nest:
 
     def write(self, depth, indices):
         saved = self.name()
-        return self.random.choice([[set_ctrl("%word")], [get_ctrl(saved), *self.changed(saved)]])
+        number = self.random.choice([0, 8, -1, 1 << 48 | 1 << 45])
+        constant, shifted = f"{saved} = arith.constant {number} : i64", self.name()
+        one = [f"{saved} = arith.constant 1 : i64"]
+        return self.random.choice(
+            [
+                [set_ctrl("%word")],
+                [get_ctrl(saved), *self.changed(saved)],
+                [constant, set_ctrl(saved)],
+                [constant, *self.changed(saved)],
+                [constant, f"{shifted} = arith.ori {saved}, %word : i64", set_ctrl(shifted)],
+                [*one, f"{shifted} = arith.shli {saved}, {saved} : i64", set_ctrl(shifted)],
+            ]
+        )
 
     def call(self, depth, indices):
         return [self.random.choice(["func.call @other() : () -> ()", '"pto.novel"() : () -> ()'])]

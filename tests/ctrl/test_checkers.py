@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from pathlib import Path
 
 import pytest
 from ctrl.execute import Run, read
@@ -106,11 +107,18 @@ def test_whatever_a_run_on_numbers_shows_to_be_wrong_is_rejected():
     assert wrong > 100
 
 
-def test_a_function_that_fails_its_check_is_kept_with_a_warning(monkeypatch):
+def test_guards_whose_removal_fails_its_check_are_an_error(monkeypatch):
     guarded = ptosched.run(SEMANTIC, EXPAND).output
     monkeypatch.setattr(lowering.Lowering, "_compute", lambda self, scalars, word, bits: word)
-    result = ptosched.run(guarded, OPTIMIZE, name="k.pto")
-    assert result.output == guarded
+    with pytest.raises(ptosched.Error, match=r"k.pto:\d+:\d+: error: the guards cannot be removed"):
+        ptosched.run(guarded, OPTIMIZE, name="k.pto")
+
+
+def test_a_function_that_fails_its_check_is_kept_with_a_warning(monkeypatch):
+    text = (Path(__file__).parents[2] / "examples/ctrl/round_trips.pto").read_text()
+    monkeypatch.setattr(lowering.Lowering, "_compute", lambda self, scalars, word, bits: word)
+    result = ptosched.run(text, OPTIMIZE, name="k.pto")
+    assert result.output == text
     assert re.match(
         r"k.pto:\d+:\d+: warning: the function is left as it was", result.diagnostics[0]
     )

@@ -68,8 +68,12 @@ def _optimize(module: Module, register: Register, log: Log) -> tuple[Source, lis
             register, (constants, plan.function), (drafted, drafts[position])
         ):
             status = "check-failed"
-            problem = f"the function is left as it was: once optimised, {fault.problem}"
-            log.warning(module.locate(fault.op), problem)
+            place = module.locate(fault.op)
+            if plan.has_guards:  # They cannot stay: the back end does not know them.
+                log.error(place, f"the guards cannot be removed: without them, {fault.problem}")
+            else:
+                problem = f"the function is left as it was: once optimised, {fault.problem}"
+                log.warning(place, problem)
         else:
             kept += plan.edits
         after = census if status == "optimized" else plan.census

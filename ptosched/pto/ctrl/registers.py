@@ -40,6 +40,7 @@ class Register(NamedTuple):
     documented_bits: int
     levels: Mapping[str, StateKind]
     exempt: frozenset[str]
+    suspected: frozenset[str]
 
     def access(self, module: Module, op: Op) -> StateKind | None:
         """What the op itself does to this register, whatever its regions hold."""
@@ -49,6 +50,8 @@ class Register(NamedTuple):
         for access in facts.state:
             if access.resource == self.name:
                 return access.kind
+        if op.name in self.suspected:
+            return "consume"
         if facts.memory == "read" or op.name in self.exempt:
             return None
         return self.levels.get(facts.level)
@@ -70,7 +73,9 @@ def _register(name: str, entry: dict[str, Any]) -> Register:
         wanted = StateAccess(kind, name)
         return next(op for op, facts in op_table().items() if wanted in facts.state)
 
-    parsed = {key: frozenset(entry[key].split()) for key in ("guarded", "exempt")}
+    parsed = {
+        key: frozenset(entry.get(key, "").split()) for key in ("guarded", "exempt", "suspected")
+    }
     documented = sum(1 << bit for bit in entry["documented_bits"])
     fields: dict[str, Any] = entry | parsed | {"documented_bits": documented}
     return Register(name, op_with("query"), op_with("write"), **fields)
