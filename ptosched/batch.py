@@ -1,24 +1,24 @@
 """Private. Many inputs in one run. One that fails writes no result, and the others go on."""
 
 import os
-import signal
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from ptosched import streams
 from ptosched.driver import Product, Request, look_for, produce
-from ptosched.files import write_whole
+from ptosched.files import file_replaced_by, real_path, write_report, write_whole
 from ptosched.ir.diagnostics import InputError, printable
 from ptosched.ir.source import Location
+from ptosched.signals import end_with_parent
 
 
 def run_many(inputs: Sequence[str], request: Request, output_dir: str | None, jobs: int) -> int:
     """Returns the exit status. Without a folder, reports go to standard error."""
     names = _names(inputs)
-    look = look_for(None if output_dir else sys.stderr, request)
+    look = look_for(None if output_dir else streams.ERROR, request)
     work = partial(produce, request=request, look=look)
     failed = 0
     try:
@@ -29,33 +29,58 @@ def run_many(inputs: Sequence[str], request: Request, output_dir: str | None, jo
                 )
                 advance()
     except BrokenExecutor:
-        print("ptosched: error: a worker was killed; try fewer --jobs", file=sys.stderr)
+        streams.say("ptosched: error: a worker was killed; try fewer --jobs\n")
         return 1
     if failed:
-        print(f"ptosched: {failed} of {len(names)} inputs failed", file=sys.stderr)
+        streams.say(f"ptosched: {failed} of {len(names)} inputs failed\n")
     return int(failed > 0)
+
+
+def collision(inputs: Sequence[str], request: Request, output_dir: str) -> str | None:
+    """What the run would lose, if anything. A result may replace its own input."""
+    names = _names(inputs)
+    taken = {real_path(path): f"the input {path}" for path in names}
+    if (model := request.options.model) and os.path.lexists(model):
+        taken[real_path(model)] = "the model file"
+    for path, name in names.items():
+        target = Path(output_dir, name)
+        outputs = {"result": target}
+        if request.report != "none":
+            outputs["report"] = _report_beside(target)
+        for kind, output in outputs.items():
+            if not (file := file_replaced_by(output)):
+                continue
+            is_in_place = kind == "result" and taken.get(file) == f"the input {path}"
+            if file in taken and not is_in_place:
+                return printable(f"the {kind} of {path} would overwrite {taken[file]}")
+            taken[file] = f"the {kind} of {path}"
+    return None
+
+
+def _report_beside(target: Path) -> Path:
+    return Path(f"{target}.report")
 
 
 def _names(inputs: Sequence[str]) -> dict[str, Path]:
     """Each input once, with its path from the inputs' common folder."""
-    given = {Path(os.path.abspath(path)): path for path in inputs}  # noqa: PTH100 (links stay)
-    common = os.path.commonpath([path.parent for path in given])
-    return {path: absolute.relative_to(common) for absolute, path in given.items()}
+    # Links stay in a name. `link/../k.pto` has the name of `k.pto`, and may be another file.
+    given = {(Path(os.path.abspath(path)), real_path(path)): path for path in inputs}  # noqa: PTH100
+    common = os.path.commonpath([absolute.parent for absolute, _ in given])
+    return {path: absolute.relative_to(common) for (absolute, _), path in given.items()}
 
 
 def _deliver(path: str, product: Product, target: Path | None) -> bool:
-    sys.stderr.write(product.messages)
-    if target is None:
-        if product.report:
-            sys.stderr.write(f"==> {printable(path)} <==\n{product.report}\n")
-        return product.output is not None
+    streams.say(product.messages)
     try:
-        for file, text in ((target, product.output), (Path(f"{target}.report"), product.report)):
-            if text is not None:
-                _make_folder(file.parent)
-                write_whole(file, text)
+        if target:
+            for file, text in ((target, product.output), (_report_beside(target), product.report)):
+                if text is not None:
+                    _make_folder(file.parent)
+                    write_whole(file, text)
+        elif product.report:
+            write_report(f"==> {printable(path)} <==\n{product.report}\n")
     except InputError as error:
-        print(error, file=sys.stderr)
+        streams.say(f"{error}\n")
         return False
     return product.output is not None
 
@@ -75,17 +100,14 @@ def _products(
     if jobs == 1 or len(paths) == 1:
         yield map(work, paths)
         return
-    ends_quietly = signal.SIGINT, signal.SIG_DFL
-    pool = ProcessPoolExecutor(min(jobs, len(paths)), None, signal.signal, ends_quietly)
-    try:
-        yield pool.map(work, paths)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    pool = ProcessPoolExecutor(min(jobs, len(paths)), initializer=end_with_parent)
+    yield pool.map(work, paths)
+    pool.shutdown()  # Not after a signal, which must not wait for the inputs in hand.
 
 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[], None]]:
-    if not sys.stderr.isatty():
+    if not os.isatty(streams.ERROR):
         yield lambda: None
         return
     from rich.console import Console

@@ -3,13 +3,14 @@
 import os
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from ptosched import __version__, driver
-from ptosched.files import STANDARD_STREAM
-from ptosched.help import GroupedCommand
+from ptosched import __version__, driver, streams
+from ptosched.files import STANDARD_STREAM, file_replaced_by, real_path
+from ptosched.help import OUTPUT_FILE, GroupedCommand, OutputPath
 from ptosched.options import MAX_EFFORT, Arch, Format, Mode, Options, only_reads
 from ptosched.report.document import FORMATS
 
@@ -29,7 +30,6 @@ _EXAMPLES = (
     ("ptosched --sched=on --mcpu=gfx942 kernel.s", "reorder AMDGPU code and place its waits"),
     ("ptosched --sched=analyze --report=json --report-file - kernel.pto", "a report for a script"),
 )
-_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False)
 
 
 def _details(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -86,10 +86,12 @@ _flag = partial(click.option, is_flag=True)
 @click.option("--mcpu", metavar="CHIP", help="The AMDGPU chip. Default: what the input says.")
 @click.option("--function", metavar="NAME", help="Work on this function only.")
 @_flag("--split-input-file", help="Treat the text between lines '// -----' as separate inputs.")
-@click.option("-o", "output", type=_FILE, help="Written whole or not at all; may be the input.")
+@click.option(
+    "-o", "output", type=OUTPUT_FILE, help="Written whole or not at all; may be the input."
+)
 @click.option(
     "--output-dir",
-    type=click.Path(file_okay=False),
+    type=OutputPath(file_okay=False),
     metavar="DIR",
     help="Write each result to DIR/NAME, and its report to DIR/NAME.report.",
 )
@@ -103,7 +105,7 @@ _flag = partial(click.option, is_flag=True)
 )
 @click.option(
     "--report-file",
-    type=_FILE,
+    type=OUTPUT_FILE,
     help="Default: standard error. '-' is standard output, in place of the IR.",
 )
 @click.option(
@@ -143,26 +145,36 @@ def main(
         raise click.UsageError(str(error)) from None
     if audit_ops:
         sys.exit(driver.audit(options))
-    if not inputs and sys.stdin.isatty():
+    if not inputs and os.isatty(streams.INPUT):
         raise click.UsageError("no input; name a file, or give '-' to type one")
     wants_report = only_reads(options) or options.sched == "analyze" or report_file or show
     report = report or ("rich" if wants_report else "none")
     request = driver.Request(options, report, show, print_after_all, time_passes)
     if output_dir is None and len(inputs) <= 1:
         source = inputs[0] if inputs else STANDARD_STREAM
-        _check_report_file(report_file, source, output)
+        _check_outputs(source, options.model, output, report_file)
         sys.exit(driver.run_one(source, request, output, report_file))
     _check_batch(inputs, request, output_dir, output or report_file)
     from ptosched import batch
 
+    if output_dir and (problem := batch.collision(inputs, request, output_dir)):
+        raise click.UsageError(problem)
     sys.exit(batch.run_many(inputs, request, output_dir, jobs))
 
 
-def _check_report_file(report_file: str | None, source: str, output: str | None) -> None:
-    if report_file is None or report_file in (STANDARD_STREAM, os.devnull):
-        return
-    if os.path.realpath(report_file) in (os.path.realpath(path) for path in (source, output or "")):
+def _check_outputs(
+    source: str, model: str | None, output: str | None, report_file: str | None
+) -> None:
+    def overwrites(written: str | None, other: str | None) -> bool:
+        if not written or not other or STANDARD_STREAM in (written, other):
+            return False
+        return file_replaced_by(written) == real_path(other)
+
+    if overwrites(report_file, source) or overwrites(report_file, output):
         raise click.UsageError("--report-file would overwrite the input or the output")
+    outputs = filter(None, (output, report_file))
+    if any(overwrites(written, model) and Path(written).exists() for written in outputs):
+        raise click.UsageError("an output would overwrite the model file")
 
 
 def _check_batch(

@@ -2,13 +2,18 @@
 
 import gc
 import os
-import sys
 import traceback
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
-from ptosched import pipeline
-from ptosched.files import STANDARD_STREAM, read_source, write_standard_output, write_whole
+from ptosched import pipeline, streams
+from ptosched.files import (
+    STANDARD_STREAM,
+    read_source,
+    write_report,
+    write_standard_output,
+    write_whole,
+)
 from ptosched.ir.diagnostics import Diagnostic, InputError
 from ptosched.ir.source import Location
 from ptosched.options import Options, only_reads
@@ -33,29 +38,29 @@ class Product(NamedTuple):
 
 def run_one(path: str, request: Request, output: str | None, report_file: str | None) -> int:
     """Returns the exit status."""
-    stream = {None: sys.stderr, STANDARD_STREAM: sys.stdout}.get(report_file)
+    stream = {None: streams.ERROR, STANDARD_STREAM: streams.OUTPUT}.get(report_file)
     product = produce(path, request, look_for(stream, request))
-    sys.stderr.write(product.messages)
+    streams.say(product.messages)
     try:
         if product.report is not None and report_file is None:
-            sys.stderr.write(product.report)
+            write_report(product.report)
         elif product.report is not None and report_file:
             _write(report_file, product.report)
         report_takes_its_place = report_file == STANDARD_STREAM or (
-            only_reads(request.options) and sys.stdout.isatty()
+            only_reads(request.options) and os.isatty(streams.OUTPUT)
         )
         if product.output is not None and (output or not report_takes_its_place):
             _write(output or STANDARD_STREAM, product.output)
     except InputError as error:
-        print(error, file=sys.stderr)
+        streams.say(f"{error}\n")
         return 1
     return int(product.output is None)
 
 
-def look_for(stream: TextIO | None, request: Request) -> Look:
-    if stream is None or not stream.isatty():
+def look_for(stream: int | None, request: Request) -> Look:
+    if stream is None or not os.isatty(stream):
         return Look(request.show)
-    return Look(request.show, os.get_terminal_size(stream.fileno()).columns or 80, terminal=True)
+    return Look(request.show, os.get_terminal_size(stream).columns or 80, terminal=True)
 
 
 def produce(path: str, request: Request, look: Look) -> Product:
@@ -93,7 +98,7 @@ def audit(options: Options) -> int:
             lines += amdgpu.audit()
         write_standard_output("".join(f"{line}\n" for line in lines))
     except InputError as error:
-        print(error, file=sys.stderr)
+        streams.say(f"{error}\n")
         return 1
     return 0
 

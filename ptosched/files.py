@@ -1,16 +1,21 @@
 """Reading inputs within the size limit, and writing outputs whole or not at all."""
 
 import os
+import re
 import shutil
-import sys
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from ptosched import streams
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.limits import MAX_FILE_BYTES
 from ptosched.ir.source import Location, Source
 
 STANDARD_STREAM = "-"
-_STANDARD_OUTPUT = 1
+_OPEN_STREAM = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")
+_MOST_LINKS = 40
 _MLIR_BYTECODE = b"ML\xefR"
 
 
@@ -19,7 +24,7 @@ def read_source(path: str | Path) -> Source:
     name = "<stdin>" if path == STANDARD_STREAM else str(path)
     try:
         if path == STANDARD_STREAM:
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+            data = streams.read_stream(streams.INPUT, MAX_FILE_BYTES + 1)
         else:
             with Path(path).open("rb") as file:
                 data = file.read(MAX_FILE_BYTES + 1)
@@ -41,34 +46,88 @@ def read_source(path: str | Path) -> Source:
 
 
 def write_standard_output(text: str) -> None:
-    """When the reader has gone, as `head` does, the run ends quietly."""
-    data = memoryview(text.encode(errors="surrogateescape"))
-    try:
-        while data:  # unbuffered, so that nothing is left to fail again at exit
-            data = data[os.write(_STANDARD_OUTPUT, data) :]
-    except BrokenPipeError:
-        return
-    except OSError as error:
-        raise InputError(Location("<stdout>"), f"cannot write it: {error.strerror}") from None
+    with _writing("<stdout>"):
+        streams.write_stream(streams.OUTPUT, text.encode(errors="surrogateescape"))
+
+
+def write_report(text: str) -> None:
+    """To standard error. Unlike a message, it was asked for, so a full disk is an error."""
+    with _writing("<stderr>"):
+        streams.write_standard_error(text)
 
 
 def write_whole(path: str | Path, text: str) -> None:
-    """Replace a file in one step, so that an interrupt or a full disk leaves the old one."""
-    given, data = Path(path), text.encode(errors="surrogateescape")
-    try:
-        if given.exists() and not given.is_file():  # /dev/null or a pipe: nothing to replace
-            given.write_bytes(data)
+    """Replace a file in one step, so that an interrupt or a full disk leaves the old one.
+
+    What is not a regular file, or names an open stream, is written to and never replaced.
+    """
+    data = text.encode(errors="surrogateescape")
+    with _writing(str(path)):
+        stream = _stream_named(path)
+        if stream and stream["process"] in (None, _own_process()):
+            streams.write_stream(int(stream["number"]), data)
+        elif replaced := file_replaced_by(path):
+            _replace(replaced, data)
         else:
-            _replace(given.resolve(), data)
+            number = os.open(path, os.O_WRONLY | os.O_APPEND)
+            try:
+                streams.write_stream(number, data)
+            finally:
+                os.close(number)
+
+
+def file_replaced_by(output: str | Path) -> Path | None:
+    """The regular file, perhaps a new one, that `write_whole` would put in place."""
+    if _stream_named(output):
+        return None
+    try:
+        is_regular = stat.S_ISREG(Path(output).stat().st_mode)
+    except FileNotFoundError:
+        is_regular = True
+    except OSError:  # such as a loop of links, which opening it will report
+        is_regular = False
+    return real_path(output) if is_regular else None
+
+
+def real_path(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, this takes a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def _stream_named(path: str | Path) -> re.Match[str] | None:
+    """/dev/stdout leads through /proc/self/fd/1, and from there to whatever file is open."""
+    step = Path(path)
+    for _ in range(_MOST_LINKS):
+        step = real_path(step.parent) / step.name
+        if found := _OPEN_STREAM.fullmatch(str(step)):
+            return found
+        try:
+            step = step.parent / step.readlink()
+        except OSError:
+            break
+    return None
+
+
+def _own_process() -> str:
+    """As /proc numbers it, which in a container may differ from `os.getpid`."""
+    return real_path("/proc/self").name
+
+
+@contextmanager
+def _writing(name: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise InputError(Location(str(path)), f"cannot write it: {error.strerror}") from None
+        raise InputError(Location(name), f"cannot write it: {error.strerror}") from None
 
 
 def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".ptosched-{os.getpid()}.tmp")
+    draft = target.with_name(f".ptosched-{os.urandom(8).hex()}.tmp")
     try:
+        is_new = not target.exists()
+        draft.touch(0o666 if is_new else 0o600, exist_ok=False)
         draft.write_bytes(data)
-        if target.exists():
+        if not is_new:
             shutil.copymode(target, draft)
         draft.replace(target)
     finally:

@@ -1,11 +1,29 @@
-"""Private. A click command whose --help has its options in groups, and then examples."""
+"""Private. What both commands share: a --help with groups and examples, and how they start."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
+from ptosched import streams
+from ptosched.signals import unwinding_on_signals
+
 _CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+
+class OutputPath(click.Path):
+    """An empty name, as an unset shell variable gives, is wrong usage."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not value:
+            self.fail("the name is empty", param, ctx)
+        if not self.dir_okay and str(value).endswith(os.sep):
+            self.fail(f"'{value}' names a folder", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+OUTPUT_FILE = OutputPath(dir_okay=False, allow_dash=True, readable=False)
 
 
 class GroupedCommand(click.Command):
@@ -21,6 +39,15 @@ class GroupedCommand(click.Command):
         super().__init__(name, _CONTEXT, **settings)
         self._groups = groups
         self._examples = examples
+
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        streams.hold_closed_streams()
+        with unwinding_on_signals():
+            try:
+                return super().main(*arguments, **settings)
+            except OSError as error:  # such as --help on a full disk, or a folder that has gone
+                streams.say(f"{self.name}: error: {error.strerror}\n")
+                os._exit(1)  # A usual exit would try to flush standard output again.
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = (p for p in self.get_params(ctx) if isinstance(p, click.Option))

@@ -142,6 +142,9 @@ class _Runner:
         program = formats.read(source, input_format, self._options, log)
         self._function_names += program.function_names
         self.steps.append(Step("read", time.perf_counter() - started, source.text))
+        # For PTO, the pass says what it found instead.
+        if self._options.sched != "off" and input_format != "pto" and not program.function_names:
+            log.remark(Location(source.name), "there is no code to schedule")
         for entry in entries:
             started = time.perf_counter()
             if source is not program.source and not log.failed:

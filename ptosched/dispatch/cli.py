@@ -1,21 +1,27 @@
 """Private. The `ptosched-dispatch` command."""
 
 import gc
+import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
-from ptosched import __version__
+from ptosched import __version__, streams
 from ptosched.dispatch import study
 from ptosched.dispatch.changes import Changes
 from ptosched.dispatch.machine import MAX_CLUSTERS, MAX_THREADS, PLATFORMS, Overheads, nanoseconds
 from ptosched.dispatch.read.load import input_files, load
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY
 from ptosched.dispatch.workload import MAX_MICROSECONDS, Workload
-from ptosched.files import STANDARD_STREAM, write_standard_output, write_whole
-from ptosched.help import GroupedCommand
+from ptosched.files import (
+    STANDARD_STREAM,
+    file_replaced_by,
+    real_path,
+    write_standard_output,
+    write_whole,
+)
+from ptosched.help import OUTPUT_FILE, GroupedCommand
 from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import Location
 
@@ -133,7 +139,7 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option(
     "-o",
     "--report-file",
-    type=click.Path(dir_okay=False, allow_dash=True, readable=False),
+    type=OUTPUT_FILE,
     default=STANDARD_STREAM,
     help="Written whole or not at all. Default: standard output.",
 )
@@ -164,7 +170,7 @@ def main(
         else:
             write_whole(report_file, _render(result, report, to_file=True))
     except InputError as error:
-        print(error, file=sys.stderr)
+        streams.say(f"{error}\n")
         sys.exit(1)
 
 
@@ -180,13 +186,15 @@ def _prepare(
                 message = "a large input gets one policy; to compare them, give --policy=all"
                 log.remark(Location(workload.source), message)
     finally:
-        sys.stderr.writelines(f"{diagnostic}\n" for diagnostic in log.diagnostics)
+        streams.say("".join(f"{diagnostic}\n" for diagnostic in log.diagnostics))
     names = (one for name in policies for one in (study.EVERY_POLICY if name == _ALL else [name]))
     return workload, list(dict.fromkeys(names)) or [DEFAULT_POLICY]
 
 
 def _protect_inputs(workload: Workload, report_file: str) -> None:
-    if Path(report_file).resolve() in (path.resolve() for path in input_files(workload)):
+    if report_file == STANDARD_STREAM:
+        return
+    if file_replaced_by(report_file) in [real_path(path) for path in input_files(workload)]:
         raise click.UsageError("--report-file would overwrite an input")
 
 
@@ -201,4 +209,4 @@ def _render(result: study.Study, report: str, to_file: bool) -> str:
         return trace.render(result)
     from ptosched.dispatch.views import rich
 
-    return rich.render(result, terminal=not to_file and sys.stdout.isatty())
+    return rich.render(result, terminal=not to_file and os.isatty(streams.OUTPUT))
