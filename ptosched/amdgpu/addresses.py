@@ -18,6 +18,7 @@ _BUFFER_SPACES = ("global", "scratch")
 _SIZE = re.compile(r"_(?:dword(?:x(?P<words>\d+))?|[su]?(?P<part>byte|short)|[bui](?P<bits>\d+))")
 _TWO_ADDRESSES = re.compile(r"ds_(?:read|write|load|store)(?:2|_2addr)(st64|_stride64)?_")
 _STRIDE = 64
+_BUFFER_OFFSETS = 4096
 
 
 def address_of(
@@ -37,6 +38,8 @@ def address_of(
             evaluate(modifiers.get(key, "0"), symbols) for key in ("offset", "offset0", "offset1")
         )
     except Unresolved:
+        return Address(spaces)
+    if "buffer" in traits and not 0 <= offset < _BUFFER_OFFSETS:  # the assembler may cut it
         return Address(spaces)
     offsets: tuple[int, ...] = (offset,)
     if two := _TWO_ADDRESSES.match(name):

@@ -13,6 +13,8 @@ from ptosched.amdgpu.operands import (
     BadOperand,
     Operand,
     Symbols,
+    is_vector,
+    is_virtual,
     parse_operand,
 )
 from ptosched.amdgpu.parser import Statement, Word
@@ -31,6 +33,9 @@ _ALSO_REGISTERS = {"scc": "vmem", "a16": "image"}
 # The field va_vdst, in bits 15:12, is 0.
 _DRAINS_VALU = re.compile(r"(?i)0x0*[\da-f]{1,3}|[1-3]?\d{1,3}|40[0-8]\d|409[0-5]|.*va_vdst\(0\).*")
 _VCC_NAMES = ("vcc", "vcc_lo")
+_FLAT_SCRATCH = ("flat_scratch_lo", "flat_scratch_hi")
+# The values of cbsz and blgp that give an f8f6f4 factor 6 or 4 bits.
+_NARROW_FORMATS = ("2", "3", "4")
 
 
 class Decoder:
@@ -40,7 +45,7 @@ class Decoder:
         self._source, self._target, self._symbols = source, target, symbols
         self._counters = counters_of(target.generation)
         halves = 2 if wide_masks else 1
-        self._implied = {"vcc": VCC[:halves], "exec": EXEC[:halves]}
+        self._implied = {"vcc": VCC[:halves], "exec": EXEC[:halves], "flat_scratch": _FLAT_SCRATCH}
         self._operands: dict[str, Operand] = {}
 
     def symbols_changed(self) -> None:
@@ -160,14 +165,32 @@ class Decoder:
         if "exec_lo" in writes or "exec_hi" in writes:
             traits |= {"fixed", "writes-exec"}
         if "mfma" in traits:
-            traits |= {sched_class(name, self._target)}
+            traits |= {self._passes(name, modifiers)}
+        if self._target.generation in ("gfx11", "gfx12") and _is_idle_move(
+            name, operands, modifiers
+        ):
+            traits |= {"idle-move"}
         found = Instruction(name, "", traits, tuple(operands), modifiers, sources, writes=writes)
         found.reads = sources + self._expand(opcode.reads)
+        if "keeps-half" in traits:
+            found.reads += tuple(r for r in writes if is_vector(r) and not is_virtual(r))
         if not traits.isdisjoint(("load", "store", "atomic")):
             found.address = address_of(opcode.name, traits, operands, modifiers, self._symbols)
         if event := _event(opcode.name, traits, bool(results)):
             found.event, found.counters = event, self._counters.raised_by(event)
         return found
+
+    def _passes(self, name: str, modifiers: dict[str, str]) -> str:
+        """An MFMA's passes, as a trait."""
+        passes = int(sched_class(name, self._target).removeprefix("mfma-"))
+        is_narrow = all(modifiers.get(key) in _NARROW_FORMATS for key in ("cbsz", "blgp"))
+        return f"mfma-{passes // 2 if 'f8f6f4' in name and is_narrow else passes}"
+
+
+def _is_idle_move(name: str, operands: Sequence[Operand], modifiers: dict[str, str]) -> bool:
+    """A move of a register to itself, which is padding where v_nop does not help."""
+    is_move = name in ("v_mov_b32", "v_mov_b32_e32") and not modifiers
+    return is_move and operands[0].plain and operands[0] == operands[1]
 
 
 def _registers(operands: Sequence[Operand]) -> tuple[str, ...]:

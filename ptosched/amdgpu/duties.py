@@ -7,6 +7,8 @@ the input completes becomes *due*: it must be complete before the next instructi
   instruction, a call or a return.
 - A store is due at a plain load too. The exception is a load that follows it through the same
   unit, where the wait was there for a later load's register and only happened to cover the store.
+- A load may be an acquire, so it is due at the accesses to shared memory through other units.
+  Those through its own unit stay behind it without a wait; memory_order.py sees to that.
 
 The state is, for each counter, the operations that may be in flight with the most that can have
 been issued after each; and the operations that are due. It flows forward to a fixed point.
@@ -16,8 +18,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptosched.amdgpu.counters import ANY_EVENT
+from ptosched.amdgpu.counters import ANY_EVENT, Counters
 from ptosched.amdgpu.flow import forward, phi_inputs
+from ptosched.amdgpu.memory_order import may_be_flag, reaches_shared_memory
 from ptosched.amdgpu.program import Block, Function, Instruction
 
 _PUBLISH, _END = "publishes", "end"
@@ -41,7 +44,8 @@ class Duties:
 
     `follows` gives the earlier instructions that one may not pass, for that to be possible.
     `registers_at_exit` are those that phis copy there. `kept` waits stay as they are.
-    `watched` has every operation that one of these may name.
+    `watched` has every operation that one of these may name. With `assume_worst`, the input's
+    waits do not tell which accesses meet, so any two may, and any barrier is a fence.
     """
 
     finish: dict[Instruction, list[Flight]] = field(default_factory=dict)
@@ -51,6 +55,7 @@ class Duties:
     kept: set[Instruction] = field(default_factory=set)
     watched: set[Instruction] = field(default_factory=set)
     stand_ins: dict[Instruction, Instruction] = field(default_factory=dict)
+    assume_worst: bool = False
 
     def after_block(self, flight: Flight) -> Flight:
         """The flight as later blocks know it."""
@@ -59,7 +64,7 @@ class Duties:
 
 @dataclass
 class _State:
-    """`opaque` are the counters that an unknown instruction may still hold."""
+    """`opaque` are the counters that code out of sight may still hold."""
 
     ages: dict[Flight, int] = field(default_factory=dict)
     due: dict[Flight, frozenset[str]] = field(default_factory=dict)
@@ -82,7 +87,7 @@ class _State:
         return changed
 
 
-def find_duties(function: Function) -> Duties:
+def find_duties(function: Function, relaxed_memory: bool, assume_worst: bool) -> Duties:
     # No wait tells ages apart beyond the largest count that the function uses.
     largest: dict[str, int] = {}
     for instruction in function.instructions():
@@ -92,13 +97,14 @@ def find_duties(function: Function) -> Duties:
     settling = _with_feeders({b for b in function.blocks if _must_settle(b)})
 
     def run(block: Block, state: _State, duties: Duties | None = None) -> _State:
-        return _Walk(state, largest, duties or Duties(stand_ins=stand_ins)).through(
-            block, block in settling
-        )
+        found = duties or Duties(stand_ins=stand_ins)
+        walk = _Walk(state, largest, found, function.counters, relaxed_memory)
+        return walk.through(block, block in settling)
 
     states = [_State() for _ in function.blocks]
     if not function.is_kernel:
         states[0].ages = {Flight(CALLER, counter): 0 for counter in largest}
+        states[0].opaque = set(largest)
     duties = Duties(registers_at_exit=_phi_registers(function), stand_ins=stand_ins)
     for block, state in zip(
         function.blocks, forward(function, states, run, _State.absorb), strict=True
@@ -107,6 +113,9 @@ def find_duties(function: Function) -> Duties:
     for flights in (*duties.finish.values(), *duties.at_exit.values()):
         duties.watched.update(flight.op for flight in flights)
     duties.watched.update(stand_ins)
+    if assume_worst:
+        duties.assume_worst = True
+        duties.watched.update(filter(reaches_shared_memory, function.instructions()))
     return duties
 
 
@@ -156,7 +165,12 @@ def _gates_of(instruction: Instruction) -> frozenset[str]:
         return traits & {_PUBLISH, _END}
     if not instruction.address:
         return frozenset()
-    return frozenset({"vmem", "lds"}) if "flat" in traits else traits & _UNITS
+    units = frozenset({"vmem", "lds"}) if "flat" in traits else traits & _UNITS
+    return units | _shared_gates(units) if reaches_shared_memory(instruction) else units
+
+
+def _shared_gates(units: frozenset[str]) -> frozenset[str]:
+    return frozenset(f"shared {unit}" for unit in units)
 
 
 def _due_at(op: Instruction, is_incidental: bool) -> frozenset[str]:
@@ -172,7 +186,15 @@ def _due_at(op: Instruction, is_incidental: bool) -> frozenset[str]:
 class _Walk:
     """One run of a block."""
 
-    def __init__(self, state: _State, largest: dict[str, int], duties: Duties) -> None:
+    def __init__(
+        self,
+        state: _State,
+        largest: dict[str, int],
+        duties: Duties,
+        counters: Counters,
+        relaxed_memory: bool,
+    ) -> None:
+        self._counters, self._relaxed_memory = counters, relaxed_memory
         self._largest, self._duties = largest, duties
         self._issued = dict.fromkeys(largest, 0)
         self._queues: dict[str, deque[tuple[Flight, int]]] = {name: deque() for name in largest}
@@ -217,7 +239,7 @@ class _Walk:
         if counter in self._queues:
             self._issued[counter] += 1
             self._queues[counter].append((Flight(op, counter, local=True), self._issued[counter]))
-            if "opaque" in op.traits:
+            if op.event == ANY_EVENT:
                 self._opaque.add(counter)
 
     def _wait(self, wait: Instruction) -> None:
@@ -228,15 +250,18 @@ class _Walk:
                 done.append(queue.popleft()[0])
             is_incidental = False
             for flight in reversed(done[first:]):
-                self._make_due(flight, _due_at(flight.op, is_incidental))
+                self._make_due(flight, _due_at(flight.op, is_incidental) | self._acquires(flight))
                 is_incidental |= _is_plain_load(flight.op)
-            if counter in self._opaque:
+            if counter in self._opaque:  # code out of sight may have left a load into any register
                 self._duties.kept.add(wait)
                 self._opaque -= set() if count else {counter}
-        # Code that is out of sight may have left a load into any register.
-        is_foreign = [flight.op.event == ANY_EVENT for flight in done]
-        if done and all(is_foreign):
-            self._duties.kept.add(wait)
+
+    def _acquires(self, flight: Flight) -> frozenset[str]:
+        """The gates at which it is due if it is an acquire. A flat load has a flight a unit."""
+        if self._relaxed_memory or not (flight.op.loaded and may_be_flag(flight.op)):
+            return frozenset()
+        own_unit = "lds" if "lds" in self._counters.by_name[flight.counter].events else "vmem"
+        return _shared_gates(_UNITS - {own_unit})
 
     def _make_due(self, flight: Flight, gates: frozenset[str]) -> None:
         self._unserved[flight] = gates | self._unserved.get(flight, gates)

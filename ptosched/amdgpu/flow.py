@@ -136,15 +136,19 @@ def phi_inputs(function: Function) -> dict[str, list[str]]:
     return inputs
 
 
-def nearby(block: Block, position: int, reach: int) -> Iterator[Instruction]:
-    """The instructions at most `reach` before or after a position, on any path."""
+def nearby(block: Block, position: int, reach: int, only_valus: bool) -> Iterator[Instruction]:
+    """The instructions at most `reach` before or after a position, on any path.
+
+    Hints and waits do not count towards it, and with `only_valus` nothing but VALUs does.
+    """
     for step in (-1, 1):
         pending, seen = [(block, position + step, reach)], set()
         while pending:
             current, place, left = pending.pop()
             while left and 0 <= place < len(current.instructions):
                 yield current.instructions[place]
-                left -= current.instructions[place].traits.isdisjoint(("hint", "wait"))
+                traits = current.instructions[place].traits
+                left -= "valu" in traits if only_valus else traits.isdisjoint(("hint", "wait"))
                 place += step
             for other in (current.successors if step > 0 else current.predecessors) if left else ():
                 if (other, left) not in seen:

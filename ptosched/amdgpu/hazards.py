@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from operator import add, ge
 from typing import NamedTuple
 
-from ptosched.amdgpu.hazard_rules import Rule, rules_for
+from ptosched.amdgpu.hazard_rules import WAIT_STATES, Rule, rules_for
 from ptosched.amdgpu.opcodes import find_opcode
 from ptosched.amdgpu.operands import Operand
 from ptosched.amdgpu.program import Block, Function, Instruction
@@ -24,6 +24,41 @@ class _Link(NamedTuple):
     nops: tuple[Instruction, ...]
 
 
+def _look_back(
+    rule: Rule,
+    code: Code,
+    block: Block,
+    placed: Sequence[Instruction],
+    second: Instruction,
+    registers: frozenset[str],
+    slack: int,
+) -> Iterator[_Link]:
+    """Walks up every path until the hazard would be over. The second uses `registers`."""
+    limits = [n + slack if key == WAIT_STATES else n for key, n in rule.until.items()]
+    nops: tuple[Instruction, ...] = ()
+    pending = [(block, placed, (0,) * len(limits), registers, not rule.across, nops)]
+    seen = set()
+    while pending:
+        current, instructions, passed, registers, is_across, nops = pending.pop()
+        for first in reversed(instructions):
+            is_linked = rule.first.fits(first.traits) and registers & rule.first.registers(first)
+            if is_linked and is_across and rule.applies(first, second):
+                yield _Link(rule, first, passed[0], nops)
+            passed = tuple(map(add, passed, rule.progress(first)))
+            if rule.superseded_by:
+                registers -= rule.superseded(first)
+            if not registers or any(map(ge, passed, limits)):
+                break
+            is_across |= rule.across in first.traits
+            if rule.states and "nop" in first.traits:
+                nops += (first,)
+        else:
+            for earlier in current.predecessors:
+                if (earlier, passed, registers, is_across) not in seen:
+                    seen.add((earlier, passed, registers, is_across))
+                    pending.append((earlier, code[earlier], passed, registers, is_across, nops))
+
+
 class _Run:
     """Adjacent memory instructions of one kind, which are replayed together after a page fault."""
 
@@ -35,7 +70,7 @@ class _Run:
     def clashes(self, instruction: Instruction) -> bool:
         if not self._writes or instruction.traits & {"smem", "vmem"} != self._kind:
             return False
-        stores = not instruction.traits.isdisjoint(("store", "atomic"))
+        stores = not instruction.traits.isdisjoint(("store", "atomic", "to-lds"))
         written = self._writes.union(instruction.writes)
         return stores or not written.isdisjoint([*self._reads, *instruction.sources])
 
@@ -67,23 +102,21 @@ class Hazards:
                         closest = min(distance, self._needed(rule, first, second))
                         self._allowed[rule, first, second] = closest
                 placed.append(second)
-        self._splits_runs = function.replays and function.is_allocated and self._survey_runs()
+        self._splits_runs = function.replays and function.is_allocated
+        if self._splits_runs:
+            self._explain_split_runs()
 
-    def _survey_runs(self) -> bool:
-        """Whether the input is safe to replay; if it is not, its author does not rely on that."""
+    def _explain_split_runs(self) -> None:
         run, nop = _Run(), None
         for instruction in self._function.instructions():
             if "nop" in instruction.traits and instruction.wait_states == 1 and not nop:
                 nop = instruction
                 continue
-            if run.clashes(instruction):
-                if not nop:
-                    return False
+            if nop and run.clashes(instruction):
                 self.explained.add(nop)
             if nop:
                 run, nop = _Run(), None
             run.add(instruction)
-        return True
 
     def _needed(self, rule: Rule, first: Instruction, second: Instruction) -> int:
         return self._allowed.get((rule, first, second), rule.states)
@@ -107,24 +140,8 @@ class Hazards:
         A `slack` of 1 adds those that have only just ended.
         """
         for rule in self._rules_ending_at(second):
-            if not (registers := rule.second.registers(second)):
-                continue
-            limits = (rule.states + slack,) if rule.states else tuple(rule.until.values())
-            nops: tuple[Instruction, ...] = ()
-            pending, seen = [(block, placed, (0,) * len(limits), nops)], set()
-            while pending:
-                current, instructions, passed, nops = pending.pop()
-                for first in reversed(instructions):
-                    if any(map(ge, passed, limits)):
-                        break
-                    if rule.first.fits(first.traits) and registers & rule.first.registers(first):
-                        yield _Link(rule, first, passed[0], nops)
-                    passed = tuple(map(add, passed, rule.progress(first)))
-                    nops += (first,) if rule.states and "nop" in first.traits else ()
-                for earlier in () if any(map(ge, passed, limits)) else current.predecessors:
-                    if (earlier, passed) not in seen:
-                        seen.add((earlier, passed))
-                        pending.append((earlier, code[earlier], passed, nops))
+            if registers := frozenset(rule.second.registers(second)):
+                yield from _look_back(rule, code, block, placed, second, registers, slack)
 
     def in_region(
         self, block: Block, placed: Sequence[Instruction], units: Sequence[Unit]
@@ -145,10 +162,10 @@ class Hazards:
                         if rule.states
                         else Hazard(found[0], node, 1)
                         for found in firsts
-                        if found and found[0] != node
+                        if found and found[0] != node and rule.applies(found[1], second)
                     )
                 for rule in self._rules:
-                    if rule.first.fits(second.traits):
+                    if rule.first.fits(second.traits) and not rule.across:
                         keys = ((rule, register) for register in rule.first.registers(second))
                         latest.update(dict.fromkeys(keys, (node, second)))
         return sorted({hazard for hazard in hazards if hazard.states > 0})
@@ -172,14 +189,14 @@ class Hazards:
     def _padding(
         self, code: Code, block: Block, placed: list[Instruction], unit: Unit
     ) -> list[Instruction]:
-        states, remedies = 0, dict[str, None]()
+        states, remedies = 0, dict[str, Instruction]()
         for offset, second in enumerate(unit.instructions):
             for rule, first, distance, _ in self._links(code, block, placed, second):
                 if rule.states:
                     states = max(states, self._needed(rule, first, second) - distance - offset)
                 else:
-                    remedies[rule.remedy] = None
-        return [*map(_remedy, remedies), *_nops(states, unit)]
+                    remedies[rule.remedy] = _remedy(rule, second)
+        return [*remedies.values(), *_nops(states, unit)]
 
 
 def _nops(states: int, unit: Unit) -> list[Instruction]:
@@ -192,7 +209,8 @@ def _nops(states: int, unit: Unit) -> list[Instruction]:
     return [Instruction("s_nop", f"s_nop {n}", traits, (Operand(str(n), value=n),)) for n in counts]
 
 
-def _remedy(text: str) -> Instruction:
+def _remedy(rule: Rule, second: Instruction) -> Instruction:
+    text = rule.remedy.format(*(operand.text for operand in second.operands[1:]))
     name = text.split()[0]
     traits = find_opcode(name).traits
     return Instruction(name, text, traits | {"drains-valu"} if "alu-wait" in traits else traits)

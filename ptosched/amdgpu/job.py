@@ -4,16 +4,17 @@ from dataclasses import dataclass, field
 
 from ptosched.amdgpu.flow import Live, live_out
 from ptosched.amdgpu.machine import Classes, length, simulate, with_trips
-from ptosched.amdgpu.planning import Code, Plan, plan_function
+from ptosched.amdgpu.messages import describe
+from ptosched.amdgpu.planning import Code, Plan, Settings, plan_function
 from ptosched.amdgpu.program import Function, Obstacle, Unschedulable
 from ptosched.amdgpu.registers import register_use
 from ptosched.amdgpu.results import WrittenBlock, as_written, summarise
 from ptosched.amdgpu.rewrite import block_edit
 from ptosched.amdgpu.section import Finding, FindingKind, FunctionWaits, Status
 from ptosched.check.amdgpu.compare import find_fault
+from ptosched.check.amdgpu.faults import AccessBeforeLdsFill, Fault, MissingWait
 from ptosched.check.amdgpu.inflight import check_waits
-from ptosched.check.amdgpu.paths import Fault
-from ptosched.check.amdgpu.spacing import certain_faults, close_pairs
+from ptosched.check.amdgpu.spacing import certain_faults, close_pairs, unsafe_replays
 from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.source import Edit, Source
 from ptosched.sched.model import Model
@@ -29,6 +30,7 @@ class Job:
     function: Function
     model: Model
     log: Log
+    relaxed_memory: bool = False
     status: Status = "left-alone"
     plan: Plan | None = None
     faults: list[Fault] = field(default_factory=list)
@@ -51,7 +53,8 @@ class Job:
         try:
             self._live = live_out(self.function)
             self._examine()
-            self.plan = plan_function(self.source, self.function, self.model, effort, self._live)
+            settings = Settings(effort, self.relaxed_memory, self._must_assume_worst())
+            self.plan = plan_function(self.source, self.function, self.model, settings, self._live)
         except Unschedulable as error:
             self._leave_alone(error.obstacle)
             return
@@ -69,16 +72,23 @@ class Job:
 
     def _examine(self) -> None:
         waits, line = check_waits(self.function), self.source.line
-        hazards = certain_faults(close_pairs(self.function))
-        kinds: dict[FindingKind, list[Fault]] = {"missing-wait": waits.missing, "hazard": hazards}
-        for kind, faults in kinds.items():
-            self.faults += faults
-            for instruction, problem, cause in faults:
-                earlier = line(cause.start) if cause else 0
-                self.findings.append(Finding(kind, line(instruction.start), problem, earlier))
+        self.faults = [*waits.missing, *certain_faults(close_pairs(self.function))]
+        if self.function.demands_replay:  # otherwise its author may know that XNACK is off
+            self.faults += unsafe_replays(self.function)
+        for fault in self.faults:
+            kind: FindingKind = "missing-wait" if isinstance(fault, MissingWait) else "hazard"
+            place = line(fault.instruction.start)
+            earlier = line(fault.cause.start) if fault.cause else 0
+            self.findings.append(Finding(kind, place, describe(fault), earlier))
         for wait in waits.needless:
             message = f"'{wait.text}' has nothing to wait for"
             self.findings.append(Finding("needless-wait", line(wait.start), message))
+
+    def _must_assume_worst(self) -> bool:
+        """Whether the input has shown that its waits do not say which accesses meet."""
+        if any(instruction.counts for instruction in self.function.instructions()):
+            return any(isinstance(fault, AccessBeforeLdsFill) for fault in self.faults)
+        return any(isinstance(fault, MissingWait) for fault in self.faults)
 
     def _note_what_stays(self, plan: Plan) -> None:
         unknown = {
@@ -120,32 +130,39 @@ class Job:
         return [block_edit(self.source, block, new) for block, new in changed]
 
     def check(self, new: Function, output: Source) -> bool:
+        if self._output is self._input:
+            return True
         try:
-            fault = None if self._output is self._input else find_fault(self.function, new)
+            fault = find_fault(
+                self.function,
+                new,
+                relaxed_memory=self.relaxed_memory,
+                assume_worst=self._must_assume_worst(),
+            )
         except Unschedulable as error:
             self._leave_alone(error.obstacle)
             return False
         if fault:
             text = output if fault.instruction in new.instructions() else self.source
             name = self.function.name
-            message = f"the new order failed its check, so '{name}' is kept: {fault.problem}"
+            message = f"the new order failed its check, so '{name}' is kept: {describe(fault)}"
             self.log.warning(text.locate(fault.instruction.start), message)
             self.status = "check-failed"
         return not fault
 
     def warn_of_faults(self, applied: bool) -> None:
         is_mended = applied and self.status == "repaired"
-        if is_mended and not any(i.counts for i in self.function.instructions()):
-            # Code that leaves all its waits to ptosched is not at fault.
-            self.faults = [fault for fault in self.faults if "in flight" not in fault.problem]
         faults = sorted(self.faults, key=lambda fault: fault.instruction.start)
-        for instruction, problem, cause in faults[:_MOST_WARNINGS]:
-            notes = [note(self.source.locate(cause.start), "it is issued here")] if cause else []
-            message = problem + "; the output mends this" * is_mended
-            self.log.warning(self.source.locate(instruction.start), message, *notes)
-        for instruction, _, _ in faults[_MOST_WARNINGS:][:1]:
-            message = f"{len(faults) - _MOST_WARNINGS} more from here on; the report lists them"
-            self.log.warning(self.source.locate(instruction.start), message)
+        locate = self.source.locate
+        for fault in faults[:_MOST_WARNINGS]:
+            notes = [note(locate(fault.cause.start), "it is issued here")] if fault.cause else []
+            message = describe(fault)
+            if is_mended:
+                message += "; the output mends this"
+            self.log.warning(locate(fault.instruction.start), message, *notes)
+        if rest := faults[_MOST_WARNINGS:]:
+            message = f"{len(rest)} more from here on; the report lists them"
+            self.log.warning(locate(rest[0].instruction.start), message)
 
     def results(self) -> tuple[FunctionResult, FunctionWaits]:
         function, live = self.function, self._live

@@ -9,6 +9,7 @@ from ptosched.amdgpu.duties import find_duties
 from ptosched.amdgpu.flow import Live, step_back
 from ptosched.amdgpu.hazards import Hazards
 from ptosched.amdgpu.machine import Classes, Machine
+from ptosched.amdgpu.memory_order import issue_order_edges
 from ptosched.amdgpu.program import Block, Function, Instruction, Unschedulable
 from ptosched.amdgpu.registers import register_use
 from ptosched.amdgpu.scoreboard import Ages, Scoreboard
@@ -27,6 +28,7 @@ from ptosched.sched.strategy import Candidate
 Code = Mapping[Block, Sequence[Instruction]]
 # A hint names a VALU at most so many back.
 _HINT_REACH = 5
+_COUNTS_VALUS = ("lds_direct_load", "lds_param_load", "ds_direct_load", "ds_param_load")
 
 
 class Plan(NamedTuple):
@@ -38,24 +40,36 @@ class Plan(NamedTuple):
     frozen: Mapping[Instruction, Sequence[Instruction]]
 
 
+class Settings(NamedTuple):
+    """`assume_worst` is as in `Duties`, and `relaxed_memory` lifts what memory_order.py asks."""
+
+    effort: int
+    relaxed_memory: bool
+    assume_worst: bool
+
+
 def plan_function(
-    source: Source, function: Function, model: Model, effort: int, live: Live
+    source: Source, function: Function, model: Model, settings: Settings, live: Live
 ) -> Plan:
     """Raises Unschedulable for a function that must stay as it is."""
     target = function.target
     if function.is_allocated and (target.generation, target.wave_size) == ("gfx11", 64):
         raise Unschedulable(function.start, "the hazards of wave64 code on gfx11 are not modelled")
-    return _Planner(source, function, model, effort, live).plan()
+    for instruction in function.instructions():
+        if instruction.name in _COUNTS_VALUS:
+            reason = f"'{instruction.name}' waits for a number of the instructions before it"
+            raise Unschedulable(instruction.start, reason)
+    return _Planner(source, function, model, settings, live).plan()
 
 
 class _Planner:
     def __init__(
-        self, source: Source, function: Function, model: Model, effort: int, live: Live
+        self, source: Source, function: Function, model: Model, settings: Settings, live: Live
     ) -> None:
-        self._function, self._model, self._effort = function, model, effort
+        self._function, self._model, self._settings = function, model, settings
         self._classes = Classes(model, function.target)
         self._describer = Describer(source, function, self._classes)
-        self._duties = find_duties(function)
+        self._duties = find_duties(function, settings.relaxed_memory, settings.assume_worst)
         self._hazards = Hazards(function)
         self._live_out = live
         self._machine = Machine(self._classes)
@@ -116,13 +130,14 @@ class _Planner:
                 [self._describer.reg(name) for name in live],
                 limits=self._limits,
                 hazards=self._hazards.in_region(block, placed, members),
-                extra_edges=self._duty_edges(members),
+                extra_edges=self._order_edges(members),
             )
             start = board.ages(), self._machine.copy()
             problem.timing = WaitTiming(
                 problem, members, self._function.counters, self._duties, start
             )
-            results.append(_clustered(schedule(problem, Budget.of(self._effort)), members))
+            budget = Budget.of(self._settings.effort)
+            results.append(_clustered(schedule(problem, budget), members))
             place([members[node] for node in results[-1].after.order])
         place(units[len(ordered) :])
         return ordered, results
@@ -139,7 +154,9 @@ class _Planner:
             position = region.end
         return found[::-1]
 
-    def _duty_edges(self, units: Sequence[Unit]) -> Iterator[Edge]:
+    def _order_edges(self, units: Sequence[Unit]) -> Iterator[Edge]:
+        if not self._settings.relaxed_memory:
+            yield from issue_order_edges(units)
         nodes = {i: node for node, unit in enumerate(units) for i in unit.instructions}
         for instruction, node in nodes.items():
             awaited = {flight.op for flight in self._duties.finish.get(instruction, ())}

@@ -21,14 +21,15 @@ class Schedule:
     apply: bool
     model: str | None = None
     effort: int = 1
+    relaxed_memory: bool = False
 
     def run(self, program: Program, log: Log) -> Outcome:
         source, model_named = program.source, cache(load_model)
         log.diagnostics += program.warnings
-        jobs = [
-            Job(source, function, model_named(self.model or function.target.model, _MODELS), log)
-            for function in program.functions
-        ]
+        jobs = []
+        for function in program.functions:
+            model = model_named(self.model or function.target.model, _MODELS)
+            jobs.append(Job(source, function, model, log, self.relaxed_memory))
         for job in jobs:
             job.schedule(self.effort)
         output = source.rewritten(edit for job in jobs for edit in job.edits())

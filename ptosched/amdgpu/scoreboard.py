@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from ptosched.amdgpu.counters import ANY_EVENT, Counters, Counts
 from ptosched.amdgpu.duties import Duties, Flight
 from ptosched.amdgpu.flow import is_return
+from ptosched.amdgpu.memory_order import reaches_shared_memory
 from ptosched.amdgpu.program import Instruction
+
+_BARRIERS = ("s_barrier", "s_barrier_signal")
 
 Ages = dict[Flight, int]
 """For each operation in flight, the fewest that can have been issued after it on its counter."""
@@ -44,6 +47,8 @@ class Scoreboard:
             flights += self._duties.finish.get(instruction, ())
             if "publishes" in instruction.traits and not instruction.address:
                 flights += self._exposed_by(instruction)
+            if self._duties.assume_worst:
+                flights += (f for f in self._stamps if _may_meet(f.op, instruction))
         return self.counts_for(flights) if flights else {}
 
     def loading(self, registers: Iterable[str]) -> list[Flight]:
@@ -73,7 +78,7 @@ class Scoreboard:
     def issue(self, instruction: Instruction) -> None:
         if instruction.counts:
             self.wait(instruction.counts)
-        if "call" in instruction.traits:  # a callee starts by waiting for every load
+        if "call" in instruction.traits:  # the callee waits for them, or else a kept wait does
             self._loading.clear()
             self._drop([flight for flight in self._stamps if flight.op.loaded])
         for counter in instruction.counters:
@@ -116,10 +121,24 @@ class Scoreboard:
         """A caller reads its results at once, and other waves the LDS after a barrier."""
         if is_return(instruction):
             return [flight for flight in self._stamps if flight.op.loaded]
-        if instruction.name in ("s_barrier", "s_barrier_signal"):
+        if instruction.name in _BARRIERS:
             writes = (f for f in self._stamps if not f.op.traits.isdisjoint(("store", "atomic")))
             return [flight for flight in writes if flight.op.event == "lds"]
         return []
+
+
+def _may_meet(op: Instruction, later: Instruction) -> bool:
+    """Whether the later one could tell that `op` is in flight, though no register links them."""
+    if later.name in _BARRIERS:
+        return reaches_shared_memory(op)
+    if "indexed" in later.traits:
+        return bool(op.loaded)
+    if not later.address:
+        return False
+    if "to-lds" in op.traits:
+        return "lds" in later.address.spaces
+    is_store = "vmem" in later.traits and not later.traits.isdisjoint(("store", "atomic"))
+    return "smem" in op.traits and is_store and reaches_shared_memory(later)
 
 
 def _hides(younger: Flight, older: Flight) -> bool:

@@ -24,10 +24,11 @@ def frozen_stretches(
     function: Function, explained: Collection[Instruction]
 ) -> dict[Instruction, list[Instruction]]:
     """For each instruction whose hazards are not modelled, those that stay as they are for it."""
-    has_mfma = any("mfma" in instruction.traits for instruction in function.instructions())
+    has_mfma = any("mfma" in instruction.name for instruction in function.instructions())
     reach = facts("hazards")["reach"]["mfma" if has_mfma else "plain"]
-    # From gfx10.3 on, no hazard is cured by s_nop.
+    # From gfx10.3 on, s_nop only cures a hazard that has a rule.
     nops_matter = function.target.generation == "gfx9"
+    counts_valus = function.target.generation in ("gfx11", "gfx12")
     stretches: dict[Instruction, list[Instruction]] = {}
     indexing = None
     for block in function.blocks:
@@ -35,11 +36,14 @@ def frozen_stretches(
             traits = instruction.traits
             if indexing:  # any operand may stand for another register here
                 stretches[indexing].append(instruction)
+                if not traits.isdisjoint(("branch", "jump")):
+                    raise Unschedulable(instruction.start, "it branches with indexing switched on")
             # A nop with no operand is what Booth leaves of a copy.
             is_padding = nops_matter and "nop" in traits and bool(instruction.operands)
             is_padding &= instruction not in explained
             if function.is_allocated and ("unmodelled" in traits or is_padding):
-                stretches[instruction] = [instruction, *nearby(block, position, reach)]
+                only_valus = counts_valus and instruction.name.startswith("v_")
+                stretches[instruction] = [instruction, *nearby(block, position, reach, only_valus)]
             if "indexing" in traits:
                 indexing = None if instruction.name.endswith("_off") else instruction
                 stretches.setdefault(instruction, [instruction])

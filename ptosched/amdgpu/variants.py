@@ -7,6 +7,9 @@ from ptosched.amdgpu.opcodes import UNKNOWN_TRAITS, Opcode
 from ptosched.amdgpu.operands import Operand, file_of, is_scalar, is_vector, is_virtual
 
 _DPP = re.compile(r"quad_perm|dpp8|row_\w+|wave_\w+")
+_ZERO_FLAG = re.compile(r"(?i)(vcc|exec)z\b")
+# The hardware writes these as other instructions run.
+_CHANGES_ITSELF = re.compile(r"(?i)xnack_mask(_lo|_hi)?|(src_)?pops_exiting_wave_id")
 # These mark a volatile or atomic access, or one meant for other waves.
 _COHERENT = ("glc", "dlc", "scc", "sc0", "sc1", "scope")
 
@@ -18,8 +21,12 @@ def _with(opcode: Opcode, *traits: str, **fields: int) -> Opcode:
 def variant(
     opcode: Opcode, name: str, operands: Sequence[Operand], modifiers: dict[str, str]
 ) -> Opcode:
-    if any(operand.text.lower().endswith(("vccz", "execz")) for operand in operands):
+    if any(_ZERO_FLAG.search(operand.text) for operand in operands):
         opcode = _with(opcode, "unmodelled")
+    if any(_CHANGES_ITSELF.fullmatch(operand.text) for operand in operands):
+        opcode = _with(opcode, "fixed")
+    if any("lds_direct" in operand.text.lower() for operand in operands):
+        opcode = _with(opcode, "lds-direct", "fixed", "publishes")
     if "valu" in opcode.traits:
         return _valu_variant(opcode, name, operands, modifiers)
     if opcode.name == "s_swappc_b64" and len(operands) == 1:  # Booth leaves out the result
@@ -40,9 +47,15 @@ def _valu_variant(
         return opcode
     selects = modifiers.get("dst_sel", "DWORD").upper() != "DWORD"
     preserves = selects and "PRESERVE" in modifiers.get("dst_unused", "PRESERVE").upper()
-    if is_dpp or preserves or operands[0].text.lower().endswith((".l", ".h")):
+    if is_dpp or preserves:
         opcode = _with(opcode, "tied")
-    return _with(opcode, "partial") if selects or "op_sel" in modifiers else opcode
+    if operands[0].text.lower().endswith((".l", ".h")):
+        opcode = _with(opcode, "keeps-half")
+    # op_sel has an entry for each input, and then perhaps one for the result.
+    halves = re.findall(r"\d", modifiers.get("op_sel", ""))
+    if selects or (len(halves) == len(operands) and halves[-1] == "1"):
+        opcode = _with(opcode, "shifted")
+    return _with(opcode, "partial") if selects or halves else opcode
 
 
 def _memory_variant(

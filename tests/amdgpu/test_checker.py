@@ -5,8 +5,9 @@
 import pytest
 
 import ptosched
-from ptosched.amdgpu import waits
+from ptosched.amdgpu import planning, waits
 from ptosched.amdgpu.assembly import read
+from ptosched.amdgpu.messages import describe
 from ptosched.check.amdgpu.compare import find_fault
 from ptosched.ir.source import Source
 
@@ -21,15 +22,21 @@ GETPC = ["s_getpc_b64 s[0:1]", "s_add_u32 s0, s0, t@rel32@lo+4", "s_addc_u32 s1,
 COMPARE, SELECT, ADD = "s_cmp_eq_u32 s0, 0", "s_cselect_b32 s1, 1, 0", "s_add_u32 s2, s2, 1"
 WIDE, OVERWRITE = "global_store_dwordx4 v0, v[4:7], s[4:5]", "v_mov_b32 v5, 0"
 SKIP = "s_cbranch_scc1 .L1"
+LDS_WRITE, LDS_READ = "ds_write_b32 v0, v1", "ds_read_b32 v2, v0"
+FILL = "buffer_load_dword v0, s[4:7], 0 offen lds"
+SCALAR_LOAD = "s_load_dword s2, s[0:1], 0"
+SCRATCH = "scratch_load_dword v2, v0, off"
+CALL = "s_swappc_b64 s[30:31], s[4:5]"
+UNKNOWN = "v_future_b32 v20, v7"
 HINT = "s_delay_alu instid0(VALU_DEP_1)"
 
 
-def problem(chip, before, after):
+def problem(chip, before, after, **options):
     texts = (
         "\n".join([f'.amdgcn_target "{chip}"', "k:", *code, "s_endpgm"]) for code in (before, after)
     )
-    fault = find_fault(*(read(Source("k.s", text)).functions[0] for text in texts))
-    return fault and fault.problem
+    fault = find_fault(*(read(Source("k.s", text)).functions[0] for text in texts), **options)
+    return fault and describe(fault)
 
 
 # The chip, the input, a right output, a wrong one, and words of the complaint.
@@ -60,14 +67,67 @@ CASES = {
     "clause": ("gfx1100", ["s_clause 1", LOAD, LOAD_2, MOVE], [MOVE, "s_clause 1", LOAD, LOAD_2], ["s_clause 1", LOAD, MOVE, LOAD_2], "is lost"),
     "hint": ("gfx1100", [MOVE, HINT, "v_mov_b32 v8, v7", USE], [MOVE, USE, "v_mov_b32 v8, v7"], [MOVE, USE, HINT, "v_mov_b32 v8, v7"], "hint"),
     "depctr": ("gfx1100", [MOVE, "s_waitcnt_depctr 0xfff", USE], None, [MOVE, USE], "dropped or crossed"),
+    "next lane": ("gfx942", [LDS_WRITE, f"{LDS_READ} offset:4"], None, [f"{LDS_READ} offset:4", LDS_WRITE], "may rely on"),
+    "plain release": ("gfx90a", [STORE, LDS_WRITE], None, [LDS_WRITE, STORE], "may rely on"),
+    "plain acquire": ("gfx90a", [LOAD, VM, LOAD_2], [LOAD, LOAD_2], [LOAD_2, LOAD], "may rely on"),
+    "scratch is private": ("gfx942", [LOAD, SCRATCH, SCALAR_LOAD], [SCRATCH, LOAD, SCALAR_LOAD], [SCALAR_LOAD, LOAD, SCRATCH], "may rely on"),
+    "LDS acquire": ("gfx942", [LDS_READ, LGKM, MOVE, LOAD], [LDS_READ, MOVE, LGKM, LOAD], [LDS_READ, MOVE, LOAD], "had completed"),
+    "flat acquire": ("gfx1030", ["flat_load_dword v2, v[8:9]", LGKM, LOAD], None, ["flat_load_dword v2, v[8:9]", LOAD], "had completed"),
+    "store then load": ("gfx1030", [STORE, "s_waitcnt_vscnt null, 0", LOAD], None, [STORE, LOAD], "had completed"),
+    "callee's loads": ("gfx942", [LOAD, CALL, VM, USE], None, [LOAD, CALL, USE], "had completed"),
+    "fill": ("gfx942", [FILL, MOVE, LDS_READ], [FILL, MOVE, VM, LDS_READ], [FILL, MOVE, LDS_READ], "load into it"),
+    "flat_scratch": ("gfx942", ["s_mov_b32 flat_scratch_hi, 0", SCRATCH], None, [SCRATCH, "s_mov_b32 flat_scratch_hi, 0"], "other values"),
+    "other half": ("gfx1030", ["v_mov_b32 v1, 0", "v_mov_b32 v1, 1", "v_add_f16 v1, v2, v2"], None, ["v_mov_b32 v1, 1", "v_mov_b32 v1, 0", "v_add_f16 v1, v2, v2"], "other values"),
+    "xnack_mask": ("gfx90a", [LOAD, "s_mov_b64 s[0:1], xnack_mask"], None, ["s_mov_b64 s[0:1], xnack_mask", LOAD], "crossed"),
+    "scalar order on gfx12": ("gfx1200", [ADD, MOVE, "v_mov_b32 v1, s3"], [MOVE, ADD, "v_mov_b32 v1, s3"], ["v_mov_b32 v1, s3", ADD, MOVE], "scalar register"),
+    "unknown hazards": ("gfx942", [MOVE, ADD, UNKNOWN], None, [ADD, MOVE, UNKNOWN], "near this"),
 }  # fmt: skip
+# Two instructions that no register links, the wait between them, and words of the complaint.
+GUESSED = {
+    "barrier": (STORE, "s_barrier", VM, "at this barrier"),
+    "fill": (FILL, LDS_WRITE, VM, "load into it"),
+    "scalar load": (SCALAR_LOAD, STORE, LGKM, "overtake"),
+    "indexing": (LOAD, "v_movrels_b32 v5, v0", VM, "indexed"),
+}
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_wrong_results_are_refused(case):
     chip, before, right, wrong, words = CASES[case]
-    assert problem(chip, before, right or before) is None
-    assert words in problem(chip, before, wrong)
+    is_relaxed = case in ("count", "overlap")
+    assert problem(chip, before, right or before, relaxed_memory=is_relaxed) is None
+    assert words in problem(chip, before, wrong, relaxed_memory=is_relaxed)
+
+
+@pytest.mark.parametrize("case", GUESSED)
+def test_nothing_is_guessed_where_the_input_has_shown_no_care(case):
+    before, after, wait, words = GUESSED[case]
+    assert problem("gfx942", [before, after], [before, wait, after], assume_worst=True) is None
+    assert words in problem("gfx942", [before, after], [before, after], assume_worst=True)
+
+
+@pytest.mark.parametrize("case", GUESSED)
+def test_code_without_waits_gets_those_that_no_register_asks_for(case):
+    before, after, wait, _ = GUESSED[case]
+    code = ["ds_read_b32 v20, v0", "v_mov_b32 v21, v20", "s_barrier", before, after]
+    text = "\n".join(['.amdgcn_target "gfx942"', "k:", *code, "s_endpgm"])
+    result = ptosched.run(text, ptosched.Options(sched="on"), name="k.s")
+    assert f"{before}\n{wait}\n{after}" in result.output
+
+
+def test_werror_fails_on_a_wait_that_the_output_adds():
+    text = "\n".join(['.amdgcn_target "gfx942"', "k:", LOAD, USE, "s_endpgm"])
+    with pytest.raises(ptosched.Error, match=":4:1: error: v1 is read while its load"):
+        ptosched.run(text, ptosched.Options(sched="on", werror=True), name="k.s")
+
+
+def test_a_pass_that_forgets_the_order_of_issue_is_caught(monkeypatch):
+    monkeypatch.setattr(planning, "issue_order_edges", lambda _: ())
+    code = ["v_rcp_f32 v1, v9", "v_rcp_f32 v1, v1", LDS_WRITE, f"{LDS_READ} offset:4", LGKM]
+    text = "\n".join(['.amdgcn_target "gfx1030"', "k:", *code, "v_mov_b32 v3, v2", "s_endpgm"])
+    result = ptosched.run(text, ptosched.Options(sched="on"), name="k.s")
+    assert result.output == text
+    assert "whose order others may rely on" in str(result.diagnostics[0])
 
 
 def test_a_failed_check_keeps_the_input_and_warns(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -21,6 +22,7 @@ TOP = Path(__file__).parents[2]
 CHIPS = ("gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200")
 OTHER_FORMS = "DUAL|dpp|sdwa|_pad_|_LDS_|nortn"  # which only the operands tell apart
 IMPLIED = {"SCC": "scc", "VCC": "vcc", "VCC_LO": "vcc", "EXEC": "exec", "M0": "m0", "MODE": "mode"}
+IMPLIED |= {"FLAT_SCR": "flat_scratch"}
 
 
 def decoded(line, chip):
@@ -154,14 +156,23 @@ v_mfma_f32_16x16x16f16 a[0:3], v[0:1], v[2:3], a[0:3]
 v_mfma_f32_32x32x8f16 a[0:15], v[0:1], v[2:3], a[0:15]
 v_mfma_f32_32x32x2f32 a[0:15], v0, v1, a[0:15]
 v_mfma_i32_32x32x16_i8 a[0:15], v[0:1], v[2:3], a[0:15]
+v_mfma_f32_16x16x32_f16 a[0:3], v[0:3], v[0:3], a[0:3]
+v_mfma_i32_16x16x64_i8 a[0:3], v[0:3], v[0:3], a[0:3]
+v_mfma_i32_32x32x32_i8 a[0:15], v[0:3], v[0:3], a[0:15]
 v_wmma_f32_16x16x16_f16 v[0:7], v[8:15], v[16:23], v[0:7]
 """
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+def llvm_tool(tool, name, chip):
+    if chip != "gfx950":
+        return tool(f"{name}-19")
+    return shutil.which(f"{name}-22") or pytest.skip(f"gfx950 needs {name}-22")
+
+
+@pytest.mark.parametrize("chip", [*CHIPS, "gfx950"])
 def test_latencies_are_those_of_llvm_mca(tool, chip):
     options = "--instruction-tables", "--skip-unsupported-instructions=parse-failure"
-    command = [tool("llvm-mca-19"), "-mtriple=amdgcn", f"-mcpu={chip}", *options]
+    command = [llvm_tool(tool, "llvm-mca", chip), "-mtriple=amdgcn", f"-mcpu={chip}", *options]
     text = subprocess.run(command, input=SAMPLES, text=True, capture_output=True).stdout
     theirs = {name: int(n) for n, name in re.findall(r"(?m)^ 1 +(\d+) +\d+\.00[ *U]+(\w+)", text)}
     model = load_model(chip, TOP / "ptosched/amdgpu/models")
@@ -169,7 +180,7 @@ def test_latencies_are_those_of_llvm_mca(tool, chip):
     assert ours == theirs and len(theirs) >= 12
 
 
-@pytest.mark.parametrize("chip", [*CHIPS, "gfx1102"])
+@pytest.mark.parametrize("chip", [*CHIPS, "gfx950", "gfx1102"])
 def test_occupancy_is_what_llc_prints(tool, chip):
     kernels = "".join(
         f"define amdgpu_kernel void @k{v}_{s}() {{\n"
@@ -177,7 +188,7 @@ def test_occupancy_is_what_llc_prints(tool, chip):
         for v in (10, 63, 64, 72, 95, 96, 120, 128, 168, 200, 255)
         for s in (20, 80, 93, 101)
     )
-    command = [tool("llc-19"), "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={chip}"]
+    command = [llvm_tool(tool, "llc", chip), "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={chip}"]
     text = subprocess.check_output(command, input=kernels, text=True)
     theirs = re.findall(r"(?s)\nk(\d+)_(\d+):.*?Occupancy: (\d+)", text)
     ours = [(v, s, str(targets()[chip].occupancy(int(v) + 1, int(s) + 1))) for v, s, _ in theirs]

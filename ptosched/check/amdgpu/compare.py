@@ -4,38 +4,61 @@ from collections.abc import Iterator
 
 from ptosched.amdgpu.program import Function
 from ptosched.check.amdgpu.dataflow import Twins, dataflow_faults
+from ptosched.check.amdgpu.faults import ControlFlowChanged, Fault, TooClose
 from ptosched.check.amdgpu.fences import fence_faults
 from ptosched.check.amdgpu.inflight import check_waits
-from ptosched.check.amdgpu.memory import memory_faults
-from ptosched.check.amdgpu.paths import Fault
-from ptosched.check.amdgpu.spacing import as_fault, close_pairs, unsafe_replays
+from ptosched.check.amdgpu.memory import memory_faults, order_faults
+from ptosched.check.amdgpu.spacing import (
+    close_pairs,
+    scalar_order_faults,
+    surroundings_faults,
+    unsafe_replays,
+)
 
 
-def find_fault(old: Function, new: Function) -> Fault | None:
-    """The first that is found. Its instruction may be one of either function."""
-    return next(_faults(old, new), None)
+def find_fault(
+    old: Function, new: Function, *, relaxed_memory: bool = False, assume_worst: bool = False
+) -> Fault | None:
+    """The first that is found. Its instruction may be one of either function.
+
+    `assume_worst` is as for `check_waits`.
+    """
+    return next(_faults(old, new, relaxed_memory, assume_worst), None)
 
 
-def _faults(old: Function, new: Function) -> Iterator[Fault]:
+def _faults(
+    old: Function, new: Function, relaxed_memory: bool, assume_worst: bool
+) -> Iterator[Fault]:
     """Each step relies on the ones before it having found nothing."""
     shapes = [[(b.label, [s.index for s in b.successors]) for b in f.blocks] for f in (old, new)]
     if shapes[0] != shapes[1]:
-        yield Fault(next(old.instructions()), "the control flow has changed")
+        yield ControlFlowChanged(next(old.instructions()), None)
     twins: Twins = {}
     for before, after in zip(old.blocks, new.blocks, strict=True):
         if before.instructions or after.instructions:
             yield from dataflow_faults(before, after, twins)
             yield from memory_faults(before, after, twins)
-    waits = check_waits(new)
+            if not relaxed_memory:
+                yield from order_faults(before, after, twins)
+            if old.is_allocated:
+                yield from surroundings_faults(before, after, twins)
+            if old.is_allocated and old.target.generation == "gfx12":
+                yield from scalar_order_faults(before, after, twins)
+    waits = check_waits(new, assume_worst)
     yield from waits.missing
-    yield from fence_faults(old, new, twins, waits.proofs)
-    if pairs := close_pairs(new):
-        had = {
-            (rule, twins.get(first), twins.get(second)): distance
-            for (rule, first, second), distance in close_pairs(old).items()
-        }
-        for key, distance in pairs.items():
-            if not key[0].at_most or distance < had.get(key, key[0].states):
-                yield as_fault(*key, distance)
-    if not any(unsafe_replays(old)):
-        yield from unsafe_replays(new)
+    yield from fence_faults(old, new, twins, waits.proofs, relaxed_memory)
+    yield from _hazard_faults(old, new, twins)
+    yield from unsafe_replays(new)
+
+
+def _hazard_faults(old: Function, new: Function, twins: Twins) -> Iterator[Fault]:
+    pairs = close_pairs(new)
+    if not pairs:
+        return
+    had = {
+        (rule, twins.get(first), twins.get(second)): distance
+        for (rule, first, second), distance in close_pairs(old).items()
+    }
+    for (rule, first, second), distance in pairs.items():
+        if not rule.at_most or distance < had.get((rule, first, second), rule.states):
+            yield TooClose(second, first, rule, distance)

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate
 
 from ptosched.amdgpu.program import Block, Instruction
-from ptosched.check.amdgpu.paths import Fault
+from ptosched.check.amdgpu import faults
+from ptosched.check.amdgpu.faults import Fault
 
 Twins = dict[Instruction, Instruction]
 """For each instruction of the input that does work, the same one in the output."""
@@ -13,7 +14,7 @@ Twins = dict[Instruction, Instruction]
 
 def _is_spacer(instruction: Instruction) -> bool:
     return (
-        bool(instruction.traits & {"wait", "hint", "nop", "alu-wait"})
+        bool(instruction.traits & {"wait", "hint", "nop", "alu-wait", "idle-move"})
         or instruction.name == "v_nop"
     )
 
@@ -47,16 +48,16 @@ def dataflow_faults(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
     (before, held_before), (after, held_after) = _replay(old, numbers), _replay(new, numbers)
     for name, instruction in before.items():
         if name not in after:
-            yield Fault(instruction, "this instruction is lost, or reads other values")
+            yield faults.InstructionLost(instruction, None)
             return
         twins[instruction] = after[name]
     for name, instruction in after.items():
         if name not in before:
-            yield Fault(instruction, "this instruction is new")
+            yield faults.InstructionAdded(instruction, None)
     for instruction in reversed(before.values()):
         for register in instruction.writes:
             if held_before[register] != held_after[register]:
-                yield Fault(instruction, f"{register} holds another value at the block's end")
+                yield faults.FinalValueChanged(instruction, None, register)
     yield from _crossings(old, new, twins)
     yield from _broken_groups(old, new, twins)
 
@@ -73,12 +74,12 @@ def _crossings(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
             if "fixed" in instruction.traits and not (
                 is_cut and place[twins[instruction]] == count
             ):
-                yield Fault(instruction, "an instruction has crossed this one")
+                yield faults.BoundaryCrossed(instruction, None)
             count, furthest = count + 1, max(furthest, place[twins[instruction]])
         elif "alu-wait" in instruction.traits or instruction.name == "v_nop":
             is_there = is_cut and (instruction.text, count) in spacers
             if not is_there:
-                yield Fault(instruction, "this wait for the ALU has been dropped or crossed")
+                yield faults.AluWaitLost(instruction, None)
 
 
 def _broken_groups(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
@@ -93,10 +94,10 @@ def _broken_groups(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
             if end - start > 1:
                 grouped.update(range(start + shift, end + shift))
                 if start + shift < 0 or texts[start:end] != new_texts[start + shift : end + shift]:
-                    yield Fault(instruction, "the group of this instruction is not whole")
+                    yield faults.GroupBroken(instruction, None)
     for index, instruction in enumerate(new.instructions):
         if "hint" in instruction.traits and index not in grouped and texts != new_texts:
-            yield Fault(instruction, "this hint counts instructions that have changed")
+            yield faults.StaleHint(instruction, None)
 
 
 def _extent(code: Sequence[Instruction], index: int) -> tuple[int, int]:

@@ -10,13 +10,16 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from ptosched.amdgpu.counters import ANY_EVENT, Counts
+from ptosched.amdgpu.counters import ANY_EVENT, Counters, Counts
 from ptosched.amdgpu.program import Block, Function, Instruction
 from ptosched.check.amdgpu.dataflow import Twins
-from ptosched.check.amdgpu.paths import Fault, entry_states
+from ptosched.check.amdgpu.faults import CompletionLost, Fault
+from ptosched.check.amdgpu.paths import entry_states
 
 _UNITS = frozenset({"vmem", "lds", "smem"})
-_ONLY_PUBLISHERS, _EVERY_ACCESS = "publishers", "accesses"
+_PUBLISHERS = frozenset({"publishes"})
+_EVERY_ACCESS = _PUBLISHERS | _UNITS
+_EVERYTHING = _EVERY_ACCESS | {"salu", "valu"}
 Stamp = tuple[int, float]
 
 
@@ -62,10 +65,15 @@ class _Life(NamedTuple):
     before: float
     after: float
     op: Instruction | None
+    counter: str
 
 
 def fence_faults(
-    old: Function, new: Function, twins: Twins, proofs: Mapping[Instruction, Counts]
+    old: Function,
+    new: Function,
+    twins: Twins,
+    proofs: Mapping[Instruction, Counts],
+    relaxed_memory: bool,
 ) -> Iterator[Fault]:
     widest: dict[str, int] = {}
     for function in (old, new):
@@ -90,7 +98,8 @@ def fence_faults(
         leaving: _State = {}
         for (op, name, is_complete), was, now in flights:
             before, after = counters[block, name]
-            life = _Life(-1 if is_complete else before.completion(was), after.completion(now), op)
+            completed = -1 if is_complete else before.completion(was)
+            life = _Life(completed, after.completion(now), op, name)
             if lives is not None:
                 lives.append(life)
             if life.after == math.inf:
@@ -106,7 +115,8 @@ def fence_faults(
     for block, state in entry_states(old, first, through, _merged).items():
         lives: list[_Life] = []
         through(block, state, lives)
-        yield from _late(block, new.blocks[block.index], twins, lives)
+        audiences = [(life, _audience(life, old.counters, relaxed_memory)) for life in lives]
+        yield from _late(block, new.blocks[block.index], twins, audiences)
 
 
 def _cover(state: _State, key: _Key, ages: tuple[int, int]) -> None:
@@ -122,27 +132,47 @@ def _merged(one: _State, other: _State) -> _State:
     return both
 
 
-def _audience(op: Instruction | None) -> str:
-    """Who could tell that it is late; a unit's name stands for all but loads through that unit."""
-    if op is None or "call" in op.traits:
-        return _ONLY_PUBLISHERS
+def _audience(life: _Life, counters: Counters, relaxed_memory: bool) -> frozenset[str]:
+    """Who could tell that it is late: the instructions with one of these traits."""
+    op, events = life.op, counters.by_name[life.counter].events
+    if op is None or op.event == ANY_EVENT:  # code out of sight may load into any register
+        return _EVERYTHING
     if op.traits & {"ordered", "fixed"} or {"flat", "store"} <= op.traits:
         return _EVERY_ACCESS
-    return _ONLY_PUBLISHERS if op.loaded else min(op.traits & _UNITS)
+    # Accesses through one unit stay in order without a wait. A flat one has a counter for each.
+    own_unit = "lds" if "lds" in events else "vmem"
+    if not op.loaded:
+        has_loads = not events.isdisjoint(("load", "lds"))
+        return _EVERY_ACCESS - {own_unit} if has_loads else _EVERY_ACCESS
+    is_shared = op.address is not None and op.address.spaces != ("scratch",)
+    if is_shared and not relaxed_memory and "smem" not in op.traits:  # it may be an acquire
+        return _PUBLISHERS | {f"shared {unit}" for unit in _UNITS - {own_unit}}
+    return _PUBLISHERS
 
 
-def _late(old: Block, new: Block, twins: Twins, lives: list[_Life]) -> Iterator[Fault]:
+def _roles(instruction: Instruction) -> set[str]:
+    """The audiences that it belongs to."""
+    roles = set(instruction.traits & {"publishes", "salu", "valu"})
+    if instruction.address:
+        units = {"vmem", "lds"} if "flat" in instruction.traits else instruction.traits & _UNITS
+        roles.update(instruction.traits & _UNITS)
+        if instruction.address.spaces != ("scratch",):
+            roles.update(f"shared {unit}" for unit in units)
+    return roles
+
+
+def _late(
+    old: Block, new: Block, twins: Twins, lives: list[tuple[_Life, frozenset[str]]]
+) -> Iterator[Fault]:
     place = {instruction: position for position, instruction in enumerate(new.instructions)}
-    lives.sort(key=lambda life: -life.before)
-    latest: dict[str, _Life] = {}
+    lives.sort(key=lambda item: -item[0].before)
+    latest: dict[frozenset[str], _Life] = {}
     for position, instruction in enumerate(old.instructions):
-        while lives and lives[-1].before < position:
-            life = lives.pop()
-            audience = _audience(life.op)
+        while lives and lives[-1][0].before < position:
+            life, audience = lives.pop()
             latest[audience] = max(life, latest.get(audience, life), key=lambda each: each.after)
-        publishes = "publishes" in instruction.traits
-        for audience, life in latest.items() if publishes or instruction.address else ():
-            can_tell = publishes or audience not in (_ONLY_PUBLISHERS, *instruction.traits)
-            if can_tell and life.after > place[twins[instruction]]:
-                problem = "an access that the input had completed here may still be in flight"
-                yield Fault(instruction, problem, life.op)
+        if instruction not in twins:
+            continue
+        for audience, life in latest.items():
+            if life.after > place[twins[instruction]] and audience & _roles(instruction):
+                yield CompletionLost(instruction, life.op)

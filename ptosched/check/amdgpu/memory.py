@@ -1,5 +1,7 @@
 """Two accesses change places only if both are plain loads, or they cannot touch the same byte.
 
+Unless memory is relaxed, no access to shared memory passes one that may be a flag either.
+
 Addresses are worked out with huge random numbers for whatever is not known. Two that still come
 out close together differ by the same few bytes whatever those numbers really are.
 """
@@ -13,7 +15,7 @@ from random import Random
 from ptosched.amdgpu.operands import Operand
 from ptosched.amdgpu.program import Block, Instruction
 from ptosched.check.amdgpu.dataflow import Twins
-from ptosched.check.amdgpu.paths import Fault
+from ptosched.check.amdgpu.faults import AliasesSwapped, Fault, MemoryOrderChanged
 
 _BITS = 256
 _MODULUS = 1 << _BITS
@@ -90,8 +92,20 @@ def memory_faults(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
         rivals = seen if is_strong else seen_strong
         for passed in rivals[bisect_right(rivals, index) :]:
             if not _may_swap(accesses[index], accesses[passed], addresses):
-                problem = "this access has passed one that may touch the same memory"
-                yield Fault(accesses[passed], problem, accesses[index])
+                yield AliasesSwapped(accesses[passed], accesses[index])
         insort(seen, index)
         if is_strong:
             insort(seen_strong, index)
+
+
+def order_faults(old: Block, new: Block, twins: Twins) -> Iterator[Fault]:
+    """Any access may be a flag but a scalar load, and any may be its data but one to scratch."""
+    place = {instruction: position for position, instruction in enumerate(new.instructions)}
+    last_flag = None
+    for access in old.instructions:
+        if not access.address or set(access.address.spaces) == {"scratch"}:
+            continue
+        if last_flag and place[twins[access]] < place[twins[last_flag]]:
+            yield MemoryOrderChanged(access, last_flag)
+        if "smem" not in access.traits:
+            last_flag = access

@@ -1,19 +1,11 @@
-"""What the checks share: a fault, and following every path through a function."""
+"""What the checks share: following every path through a function."""
 
 from collections.abc import Callable, Sized
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from ptosched.amdgpu.program import Allowance, Block, Function, Instruction
+from ptosched.amdgpu.program import Allowance, Block, Function
 
 State = TypeVar("State", bound=Sized)
-
-
-class Fault(NamedTuple):
-    """`cause` is the earlier instruction that it concerns."""
-
-    instruction: Instruction
-    problem: str
-    cause: Instruction | None = None
 
 
 def entry_states(

@@ -1,22 +1,34 @@
 """On every path, the two instructions of a hazard are far enough apart."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from ptosched.amdgpu.hazard_rules import Rule, rules_for
+from ptosched.amdgpu.operands import is_scalar
 from ptosched.amdgpu.program import Block, Function, Instruction
-from ptosched.check.amdgpu.paths import Fault, entry_states
+from ptosched.amdgpu.targets import facts
+from ptosched.check.amdgpu.dataflow import Twins
+from ptosched.check.amdgpu.faults import (
+    ScalarOrderChanged,
+    SurroundingsChanged,
+    TooClose,
+    UnsafeReplay,
+)
+from ptosched.check.amdgpu.paths import entry_states
 
 Distances = dict[tuple[Rule, Instruction, Instruction], int]
 """The pairs that are closer than their rule asks, with the wait states between them."""
 
 
 class _Open(NamedTuple):
+    """`is_across`: what the rule wants between its two instructions has come by."""
+
     rule: Rule
     first: Instruction
     registers: frozenset[str]
     left: tuple[int, ...]
+    is_across: bool
 
 
 def close_pairs(function: Function) -> Distances:
@@ -27,19 +39,24 @@ def close_pairs(function: Function) -> Distances:
         hazards = list(entering)
         for instruction in block.instructions:
             traits, still_open = instruction.traits, []
-            for rule, first, registers, left in hazards:
-                if rule.second.fits(traits) and registers & rule.second.registers(instruction):
+            for rule, first, registers, left, is_across in hazards:
+                fits = is_across and rule.second.fits(traits)
+                is_linked = fits and registers & rule.second.registers(instruction)
+                if is_linked and rule.applies(first, instruction):
                     key, distance = (rule, first, instruction), max(0, rule.states - left[0])
                     found[key] = min(distance, found.get(key, distance))
                 left = tuple(map(int.__sub__, left, rule.progress(instruction)))
-                if min(left) > 0:
-                    still_open.append(_Open(rule, first, registers, left))
+                registers -= rule.superseded(instruction)
+                if registers and min(left) > 0:
+                    is_across |= rule.across in traits
+                    still_open.append(_Open(rule, first, registers, left, is_across))
             hazards = still_open
             if traits not in starting:
                 starting[traits] = [rule for rule in rules if rule.first.fits(traits)]
             for rule in starting[traits]:
                 if registers := frozenset(rule.first.registers(instruction)):
-                    hazards.append(_Open(rule, instruction, registers, tuple(rule.until.values())))
+                    left = tuple(rule.until.values())
+                    hazards.append(_Open(rule, instruction, registers, left, not rule.across))
         return frozenset(hazards)
 
     def place(pair: tuple[Rule, Instruction, Instruction]) -> tuple[int, ...]:
@@ -54,21 +71,18 @@ def close_pairs(function: Function) -> Distances:
     return {pair: found[pair] for pair in sorted(found, key=place)}
 
 
-def as_fault(rule: Rule, first: Instruction, second: Instruction, distance: int) -> Fault:
-    need = f"{rule.states} wait state{'s' * (rule.states > 1)}, and has {distance}"
-    return Fault(second, f"{rule.name} needs {need if rule.states else rule.remedy}", first)
-
-
-def certain_faults(distances: Distances) -> list[Fault]:
-    """One for each instruction that comes too early."""
-    faults: dict[Instruction, Fault] = {}
+def certain_faults(distances: Distances) -> list[TooClose]:
+    """One for each instruction that comes too early: the hazard that lacks the most."""
+    faults: dict[Instruction, TooClose] = {}
     for (rule, first, second), distance in distances.items():
-        if not rule.at_most:
-            faults.setdefault(second, as_fault(rule, first, second, distance))
+        worst = faults.get(second)
+        is_worse = not worst or rule.states - distance > worst.rule.states - worst.distance
+        if is_worse and not rule.at_most:
+            faults[second] = TooClose(second, first, rule, distance)
     return list(faults.values())
 
 
-def unsafe_replays(function: Function) -> Iterator[Fault]:
+def unsafe_replays(function: Function) -> Iterator[UnsafeReplay]:
     """With XNACK, adjacent memory instructions of one kind may all be run again."""
     for kind, adjacent in groupby(function.instructions(), lambda i: i.traits & {"smem", "vmem"}):
         read, written = set[str](), set[str]()
@@ -76,5 +90,44 @@ def unsafe_replays(function: Function) -> Iterator[Fault]:
             follows_load = bool(written)
             read.update(instruction.sources)
             written.update(instruction.writes)
-            if follows_load and (instruction.traits & {"store", "atomic"} or read & written):
-                yield Fault(instruction, "this run of memory instructions is not safe to replay")
+            if follows_load and (
+                instruction.traits & {"store", "atomic", "to-lds"} or read & written
+            ):
+                yield UnsafeReplay(instruction, None)
+
+
+def scalar_order_faults(old: Block, new: Block, twins: Twins) -> Iterator[ScalarOrderChanged]:
+    """For gfx12. Whether one needs s_wait_alu depends on all such instructions before it."""
+    place = {instruction: position for position, instruction in enumerate(new.instructions)}
+    involved = [
+        i
+        for i in old.instructions
+        if i in twins and (i.traits & {"vmem", "smem"} or any(map(is_scalar, i.sources + i.writes)))
+    ]
+    for earlier, later in pairwise(involved):
+        if place[twins[later]] < place[twins[earlier]]:
+            yield ScalarOrderChanged(later, earlier)
+
+
+def surroundings_faults(old: Block, new: Block, twins: Twins) -> Iterator[SurroundingsChanged]:
+    """Near an instruction whose hazards are not known, nothing comes closer to it."""
+    unmodelled = [i for i in old.instructions if "unmodelled" in i.traits]
+    if not unmodelled:
+        return
+    reach = facts("hazards")["reach"]["plain"]
+    before, after = _issue_times(old), _issue_times(new)
+    originals = {twins[i]: i for i in old.instructions if i in twins}
+    place = {instruction: position for position, instruction in enumerate(new.instructions)}
+    for centre in unmodelled:
+        twin = twins[centre]
+        for other in new.instructions[max(0, place[twin] - reach) : place[twin] + reach + 1]:
+            if other in originals:
+                was = abs(before[originals[other]] - before[centre])
+                if abs(after[other] - after[twin]) < min(was, reach):
+                    yield SurroundingsChanged(centre, originals[other])
+
+
+def _issue_times(block: Block) -> dict[Instruction, int]:
+    """In wait states from the top. Hints may be dropped anywhere, so they supply none."""
+    states = (0 if "hint" in i.traits else i.wait_states for i in block.instructions)
+    return dict(zip(block.instructions, accumulate(states, initial=0), strict=False))

@@ -1,5 +1,7 @@
-; A load passes a store to other bytes of the same array, but not one through another pointer.
-; RUN: ptosched --sched=on %s | grep -v '^;' | FileCheck %s
+; With relaxed memory, a load passes a store to other bytes of the same array, but not one through
+; another pointer. Without, another lane's store may be what it reads.
+; RUN: ptosched --sched=on --relaxed-memory %s | grep -v '^;' | FileCheck %s
+; RUN: ptosched --sched=on %s | grep -v '^;' | FileCheck %s --check-prefix=ORDERED
 
 	.amdgcn_target "amdgcn-amd-amdhsa--gfx1100"
 kernel:
@@ -16,3 +18,6 @@ kernel:
 ; CHECK: global_store_b32 %vv0, %vv1, s[2:3]
 ; CHECK: global_load_b32
 ; CHECK: global_store_b32 %vv0, %vv2, s[0:1]
+
+; ORDERED: global_store_b32 %vv0, %vv2, s[0:1]
+; ORDERED: global_load_b32
