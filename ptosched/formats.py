@@ -1,6 +1,7 @@
 """Private. Telling which language an input is in, and reading it."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Protocol
@@ -60,10 +61,10 @@ def read(source: Source, input_format: Format, options: Options, log: Log) -> Pr
         raise InputError(source.locate(lone.start()), problem)
     try:
         return _read(source, input_format, options, log)
-    except InputError:
+    except InputError as error:
         language = _language(source)
         if language in (None, input_format):
-            raise
+            raise _with_unseen_cause(error) from None
         for known, name in NAMES.items():
             if language == known:
                 language = f"{name}, not {NAMES[input_format]}; pass --input-format={known}"
@@ -85,6 +86,18 @@ def _read(source: Source, input_format: Format, options: Options, log: Log) -> P
     module = read_module(source, options.pto_arch, options.function)
     verify(module, log)
     return module
+
+
+def _with_unseen_cause(error: InputError) -> InputError:
+    """Text copied from a terminal or a web page can fail at a character that does not show."""
+    place = error.diagnostic.location
+    if "\x1b[" in place.line_text:
+        return InputError(place, "this line has a terminal's colour codes; save it without them")
+    for character in place.line_text[max(place.column - 1, 0) :][:1]:
+        if not character.isascii() and unicodedata.category(character) in ("Zs", "Cf"):
+            name = unicodedata.name(character).lower()
+            return InputError(place, f"a {name} (U+{ord(character):04X}); retype the line")
+    return error
 
 
 def _language(source: Source) -> str | None:

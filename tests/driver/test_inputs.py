@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import subprocess
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -78,6 +79,16 @@ def test_another_kind_of_file_is_named(tmp_path, data, cause):
     done = command("k.pto", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize("example", ["vector/clip.pto", "amdgpu/multiply_add.s", "mir/scale.mir"])
+def test_a_character_that_does_not_show_is_named(example):
+    text = (Path(__file__).parents[2] / "examples" / example).read_text()
+    with pytest.raises(ptosched.Error, match=r":1:1: error: .* colour codes"):
+        ptosched.run(f"\x1b[32m{text}", name=example)
+    unseen = "\u200b" if example.endswith(".pto") else "\u00a0"
+    with pytest.raises(ptosched.Error, match=rf"space \(U\+{ord(unseen):04X}\)"):
+        ptosched.run(text.replace(", %", f",{unseen}%"), name=example)
 
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
