@@ -31,7 +31,7 @@ _GROUPS = {
     "Policy": "policies peer_lag orders seed",
     "Machine": "platform clusters threads overheads",
     "Tasks": "sync_start early_dispatch",
-    "Report": "report report_file",
+    "Report": "report report_file werror",
 }
 _EXAMPLES = (
     ("ptosched-dispatch outputs/run", "compare the policies on a recorded run"),
@@ -143,6 +143,7 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
     default=STANDARD_STREAM,
     help="Written whole or not at all. Default: standard output.",
 )
+@click.option("--werror", is_flag=True, help="Treat warnings as errors.")
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def main(
     source: str,
@@ -152,6 +153,7 @@ def main(
     seed: int,
     report: str,
     report_file: str,
+    werror: bool,
     **changes: Any,
 ) -> None:
     """Simulate what another dispatch policy, or another machine, would have made of an NPU run.
@@ -161,7 +163,7 @@ def main(
     """
     gc.set_threshold(200_000)  # nearly all objects live to the end
     try:
-        workload, chosen = _prepare(source, Changes(**changes), policies, report)
+        workload, chosen = _prepare(source, Changes(**changes), policies, report, werror)
         _protect_inputs(workload, report_file)
         orders = orders or (1 if report == "trace" else study.usual_orders(workload, len(chosen)))
         result = study.conduct(workload, study.Plan(chosen, range(seed, seed + orders), peer_lag))
@@ -175,7 +177,7 @@ def main(
 
 
 def _prepare(
-    source: str, changes: Changes, policies: tuple[str, ...], report: str
+    source: str, changes: Changes, policies: tuple[str, ...], report: str, werror: bool
 ) -> tuple[Workload, list[str]]:
     log = Log()
     try:
@@ -186,7 +188,14 @@ def _prepare(
                 message = "a large input gets one policy; to compare them, give --policy=all"
                 log.remark(Location(workload.source), message)
     finally:
+        if werror:
+            log.diagnostics = [
+                d._replace(severity="error") if d.severity == "warning" else d
+                for d in log.diagnostics
+            ]
         streams.say("".join(f"{diagnostic}\n" for diagnostic in log.diagnostics))
+    if log.failed:
+        sys.exit(1)
     names = (one for name in policies for one in (study.EVERY_POLICY if name == _ALL else [name]))
     return workload, list(dict.fromkeys(names)) or [DEFAULT_POLICY]
 

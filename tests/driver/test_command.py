@@ -1,9 +1,10 @@
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
-from driver.command import CLIP, PROGRAMS, SOFTMAX, ptosched
+from driver.command import CLIP, PROGRAMS, ROOT, SOFTMAX, ptosched
 
 
 def test_standard_input_gives_what_the_file_gives():
@@ -87,3 +88,13 @@ def test_bash_completes(words, offered):
     assert subprocess.check_output(["bash", "-c", script], env=environment).decode().split() == [
         offered
     ]
+
+
+def test_werror_stops_a_replay_that_has_a_warning(tmp_path):
+    shutil.copytree(ROOT / "examples/dispatch/run", tmp_path / "run")
+    shutil.copy(tmp_path / "run/name_map.json", tmp_path / "run/name_map_2.json")
+    command = [PROGRAMS / "ptosched-dispatch", "run", "--orders=1", "-o", "report"]
+    done = subprocess.run([*command, "--werror"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "run: error: several name_map files" in done.stderr
+    assert not (tmp_path / "report").exists()
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
