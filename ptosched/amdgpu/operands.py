@@ -95,7 +95,7 @@ def file_of(register: str) -> str:
 
 def continues(first: str, second: str) -> bool:
     """Whether the assembler reads two words with only a space between them as one expression."""
-    if second[0] != "-" and first[-1] != "-":
+    if (second[0] != "-" and first[-1] != "-") or len(first) > _LONGEST_EXPRESSION:
         return False
     return first == "-" or not (_REGISTER.search(first) or _REGISTER.search(second))
 

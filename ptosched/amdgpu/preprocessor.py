@@ -15,12 +15,13 @@ _NEVER_PREPROCESSED = (".s", ".asm")
 _ALWAYS_PREPROCESSED = (".S", ".sx")
 _SPLICE = r"\\[ \t]*+\r?\n"
 _BLOCK_COMMENT = r"/\*(?s:.*?)(?:\*/|\Z)"
+_STRING = rf'"(?:[^"\\\n]|{_SPLICE}|\\.)*+"?'
 # C's comments count here, and the assembler's `;` does not.
 _LOGICAL_LINE = re.compile(
-    rf'(?:[^\n\\/"]++|{_SPLICE}|"(?:[^"\\\n]|\\.)*+"|//(?:{_SPLICE}|.)*+|{_BLOCK_COMMENT}|.)++'
+    rf'(?:[^\n\\/"]++|{_SPLICE}|{_STRING}|//(?:{_SPLICE}|.)*+|{_BLOCK_COMMENT}|.)++'
 )
 _SPLICE_OR_COMMENT = re.compile(rf"({_SPLICE})|{_BLOCK_COMMENT}|//(?:{_SPLICE}|.)*+")
-_CHANGES_LINES = re.compile(rf"{_SPLICE}|;.*/\*(?!.*\*/)")
+_CHANGES_LINES = re.compile(rf"{_SPLICE}|^[^;\n]*+;.*/\*", re.MULTILINE)
 _DIRECTIVE = re.compile(
     r"[\s\ufeff]*+(?:#|%:)\s*+((?:if(?:n?def)?|elif(?:n?def)?|else|endif|define|undef|pragma"
     r'|error|warning)\b|(?:include(?:_next)?|import)\b(?=\s*(?:["<]|\w+\s*(?:\(|$))))(.*)',
@@ -58,7 +59,7 @@ class Preprocessing(NamedTuple):
 
 
 def scan(source: Source) -> Preprocessing:
-    ending, text = PurePath(source.name).suffix, source.text
+    ending, text = PurePath(source.name).suffix, _without_open_comments(source.text)
     directives = list(_directives(text)) if _MAY_BE_DIRECTIVE.search(text) else []
     if ending not in _ALWAYS_PREPROCESSED and not _has_endif(directives):
         # Comments such as `# if the count is 0`.
@@ -71,6 +72,12 @@ def scan(source: Source) -> Preprocessing:
     others = _other_lines(text, macros) if macros or _CHANGES_LINES.search(text) else ()
     lines = [*directives, *(line for line in others if line.span not in taken)]
     return Preprocessing(True, sorted(lines, key=lambda line: line.span), macros)
+
+
+def _without_open_comments(text: str) -> str:
+    """The preprocessor rejects a `/*` that never ends, so that is mere text, as in `; a/*.h`."""
+    closed, end, rest = text.rpartition("*/")
+    return closed + end + rest.replace("/*", "  ")
 
 
 def _logical_lines(text: str) -> Iterator[tuple[Span, str]]:
@@ -96,10 +103,10 @@ def _other_lines(text: str, macros: frozenset[str]) -> Iterator[Line]:
 def _is_joined(line: str) -> bool:
     """Whether it has a continuation, or a C comment that opens within a `;` comment."""
     for piece in _SPLICE_OR_COMMENT.finditer(line):
-        is_block_comment = piece[0].startswith("/*")
-        before = line[line.rfind("\n", 0, piece.start()) + 1 : piece.start()]
-        if "\n" in piece[0] and (not is_block_comment or ";" in before):
-            return True
+        if "\n" in piece[0]:
+            before = line[line.rfind("\n", 0, piece.start()) + 1 : piece.start()]
+            if not piece[0].startswith("/*") or ";" in before:
+                return True
     return False
 
 

@@ -90,9 +90,10 @@ def test_a_function_with_hidden_code_is_left_alone(text, reason, line_end):
         (kernel("/*\n#define v2 v9\n*/"), "k.S"),
         (kernel("", "# if this is zero, so is the product\n# include the tail too"), "k.s"),
         (kernel("", "; /\\"), "k.s"),
+        (kernel("; from a/*.h"), "<stdin>"),
         (kernel(".set n, 2", "/* two\n lines */", "v[n]"), "k.S"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_hides_nothing_changes_nothing(text, name):
     result = run(text, name)
