@@ -94,6 +94,11 @@ def test_a_callable_function_for_pal_is_refused(llc):
         scheduled(to_mir(ir, "gfx1030"))
 
 
+def test_a_chip_that_llvm_19_lacks_is_refused():
+    with pytest.raises(ptosched.Error, match="has no gfx950; schedule the assembly"):
+        scheduled(PADDED.replace("gfx1100", "gfx950"))
+
+
 def test_padding_is_added_once():
     once = scheduled(PADDED).output
     assert "COPY $sgpr16" in once and "$sgpr15" not in once.partition("body:")[2]

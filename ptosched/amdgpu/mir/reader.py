@@ -12,6 +12,7 @@ from ptosched.amdgpu.targets import Target, find_target
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Source, Span
 
+_NEWER_THAN_THE_TABLES = ("gfx950",)
 _TRIPLE = re.compile(r'^[ \t]*target triple = "([^"\n]*)"', re.MULTILINE)
 _NAME = re.compile(r"""\s*(?:'((?:[^'\n]|'')*)'|"([^"\n]*)"|([^\s#]+))""")
 _DECLARED = re.compile(r"\bid:\s*(\d+)\s*,\s*class:\s*(\w+)")
@@ -80,6 +81,9 @@ def _target(source: Source, start: int, ir: IRFunction, mcpu: str | None) -> Tar
     chip = mcpu or ir.attributes.get("target-cpu")
     if not chip:
         problem = "the file does not say which chip this function is for; give it with --mcpu"
+        raise InputError(source.locate(start), problem)
+    if chip.partition(":")[0].lower() in _NEWER_THAN_THE_TABLES:
+        problem = f"MIR is read as LLVM 19 prints it, which has no {chip}; schedule the assembly"
         raise InputError(source.locate(start), problem)
     try:
         target = find_target(chip, source.locate(start))
