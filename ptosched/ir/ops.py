@@ -9,7 +9,7 @@ from collections.abc import Iterator
 class Value:
     """An op's result or a block's argument. `name` is as uses spell it: `%x`, or `%x#1`."""
 
-    __slots__ = ("block", "index", "name", "op", "start")
+    __slots__ = ("block", "index", "name", "op", "start", "users")
 
     def __init__(self, name: str, start: int, index: int, block: "Block", op: "Op | None") -> None:
         self.name = name
@@ -17,6 +17,8 @@ class Value:
         self.index = index
         self.block = block
         self.op = op
+        self.users: list[Op] = []
+        """An op is listed once for each operand that names the value."""
 
     def __repr__(self) -> str:
         return self.name
@@ -71,6 +73,12 @@ class Op:
         while op:
             yield op
             op = op.block.parent
+
+    def sees(self, value: Value) -> bool:
+        """Whether the value has been computed, in this trip of every loop, when the op runs."""
+        if value.op and value.op.end > self.start:
+            return False
+        return any(op.block is value.block for op in (self, *self.ancestors()))
 
     def blocks(self) -> list["Block"]:
         return [block for region in self.regions for block in region.blocks]

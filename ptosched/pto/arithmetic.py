@@ -91,11 +91,16 @@ def fold(name: str, header: str, operands: Sequence[int], bits: int, to_bits: in
     return None if undefined or name not in _BINARY else signed(_BINARY[name](left, right), to_bits)
 
 
-def _compare(header: str, left: int, right: int, bits: int) -> int | None:
+def predicate(header: str) -> str:
+    """Of a `cmpi`, such as "slt"; "" if the text has none."""
     found = _PREDICATE.match(header)
-    if not found:
+    return found[1] or _PREDICATES[int(found[2])] if found else ""
+
+
+def _compare(header: str, left: int, right: int, bits: int) -> int | None:
+    relation = predicate(header)
+    if not relation:
         return None
-    predicate = found[1] or _PREDICATES[int(found[2])]
-    if predicate[0] == "u":
+    if relation[0] == "u":
         left, right = left % (1 << bits), right % (1 << bits)
-    return int(getattr(operator, predicate[-2:])(left, right))
+    return int(getattr(operator, relation[-2:])(left, right))

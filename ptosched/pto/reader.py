@@ -172,6 +172,7 @@ class _Reader:
         if value is None:
             self._unresolved.append(_Use(name, op, len(op.operands)))
             value = Value(name.text, name.start, 0, op.block, None)
+        value.users.append(op)
         op.operands.append(value)
         op.operand_starts.append(name.start)
 
@@ -239,6 +240,7 @@ class _Reader:
             definition = note(self._source.locate(value.start), "defined here")
             raise InputError(place, f"{use.name.text} is used before it is defined", definition)
         use.op.operands[use.position] = value
+        value.users.append(use.op)
         return True
 
 

@@ -10,7 +10,8 @@ import pytest
 
 import ptosched
 from ptosched.pto.optable import op_table
-from ptosched.pto.sync import facts, insert
+from ptosched.pto.semantics import pipes
+from ptosched.pto.sync import checked
 from ptosched.pto.sync.synchronise import synchronise
 
 TOP = Path(__file__).parents[2]
@@ -25,10 +26,10 @@ def function_report(text, options=INSERT):
 
 
 def test_every_rule_names_ops_and_pipes_that_exist():
-    assert set(facts.rules()) <= set(op_table())
-    steps = [step for rules in facts.rules().values() for rule in rules for step in rule.steps]
-    assert {step.pipe for step in steps} == set(facts.PIPES)
-    assert {letter for s in steps for letter in s.ins + s.outs + s.tiles} == set("rwxs-")
+    assert set(pipes.rules()) <= set(op_table())
+    steps = [step for rules in pipes.rules().values() for rule in rules for step in rule.steps]
+    assert {step.pipe for step in steps} == set(pipes.PIPES)
+    assert {letter for s in steps for letter in s.ins + s.outs + s.tiles} == set("rwxst-")
 
 
 @pytest.mark.parametrize(
@@ -51,13 +52,13 @@ def test_a_kernel_on_one_line_gets_the_same_flags():
 
 
 def test_flags_that_fail_the_check_are_not_written(monkeypatch):
-    def forgetful(kernel, functions):
+    def forgetful(kernel, functions, doubts):
         return {
             f: one._replace(edits=one.edits[1:])
-            for f, one in synchronise(kernel, functions).items()
+            for f, one in synchronise(kernel, functions, doubts).items()
         }
 
-    monkeypatch.setattr(insert, "synchronise", forgetful)
+    monkeypatch.setattr(checked, "synchronise", forgetful)
     with pytest.raises(ptosched.Error, match="the inserted flags fail the check"):
         ptosched.run(EXP, INSERT)
 

@@ -10,8 +10,8 @@ from sync.random_kernels import random_kernel
 import ptosched
 from ptosched.ir.source import Source
 from ptosched.pto.module import Module
-from ptosched.pto.sync import facts
-from ptosched.pto.sync.kernel import Kernel
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.kernel import Kernel
 from ptosched.pto.sync.synchronise import synchronise
 
 ADDED = re.compile(r" *(pto\.(set_flag|wait_flag|barrier).*|%sync_.*|\} else \{)\n")
@@ -20,7 +20,7 @@ ADDED = re.compile(r" *(pto\.(set_flag|wait_flag|barrier).*|%sync_.*|\} else \{)
 def with_flags(text):
     """The inserter alone, so that its own checker cannot hide a fault."""
     module = Module(Source("k.pto", text))
-    insertions = synchronise(Kernel(module), module.functions)
+    insertions = synchronise(Kernel(module), module.functions, set())
     return module.source.rewritten(e for one in insertions.values() for e in one.edits).text
 
 
@@ -58,7 +58,7 @@ def test_inserted_flags_are_right_on_random_paths(seed):
 @pytest.mark.parametrize("seed", [*range(100, 130), 384, 577, 586, 649])
 @pytest.mark.parametrize("ids", [1, 3])
 def test_they_stay_right_when_ids_run_out(monkeypatch, seed, ids):
-    monkeypatch.setattr(facts, "event_ids", lambda: range(ids))
+    monkeypatch.setattr(pipes, "event_ids", lambda: range(ids))
     synchronised = with_flags(random_kernel(seed))
     assert fault_in(synchronised, runs=8) is None
     assert not re.search(rf"EVENT_ID[{ids}-9]", synchronised)

@@ -8,19 +8,20 @@ doubt about its buffer, which longer runs then look into.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from ptosched.check.sync.faults import Race
 from ptosched.check.sync.footprint import Footprint, shared_bytes
 from ptosched.check.sync.hazards import Rules, Touch
-from ptosched.check.sync.program import Program, values_of
+from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Event, Issue
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.sync.facts import ALL, PIPES
-from ptosched.pto.sync.kernel import Step
+from ptosched.pto.semantics.pipes import ALL, PIPES, Route
+from ptosched.pto.semantics.signals import Barrier, Flag, Lock
+from ptosched.pto.semantics.work import Step
 from ptosched.pto.sync.outline import (
-    SECTIONS,
     Action,
     Body,
     Exit,
@@ -29,7 +30,6 @@ from ptosched.pto.sync.outline import (
     Repeat,
     Statement,
 )
-from ptosched.pto.sync.signals import Barrier, Flag, Lock
 
 State = dict[Hashable, int]
 _MAX_PAIRS_PER_STEP = 64
@@ -63,9 +63,9 @@ class Sightings:
 
     def _first(self, issue: Issue) -> Sighting:
         fixed = self._program.fixed
-        varying = {use.operand for use in issue.step.uses if not fixed.issuperset(values_of(use))}
+        varying = {use.operand for use in issue.step.uses if not fixed.issuperset(use.values())}
         same = [a for a in issue.accesses if not (a.operand in varying or a.footprint.terms)]
-        seen = Sighting(issue._replace(accesses=tuple(same)), {})
+        seen = Sighting(issue._replace(accesses=tuple(same), trip=None), {})
         self._seen[issue.step.op, issue.step.phase] = seen
         return seen
 
@@ -90,7 +90,17 @@ class _ObstacleError(Exception):
         self.obstacle = obstacle
 
 
-def survey(outline: Outline, sightings: Sightings, rules: Rules) -> Survey:
+def survey(outlines: list[Outline], sightings: Sightings, rules: Rules) -> Survey:
+    """Of each core that runs the function."""
+    parts = [_survey(outline, sightings, rules) for outline in outlines]
+    return Survey(
+        [race for part in parts for race in part.suspects],
+        [op for part in parts for op in part.doubted],
+        next((part.obstacle for part in parts if part.obstacle), None),
+    )
+
+
+def _survey(outline: Outline, sightings: Sightings, rules: Rules) -> Survey:
     if outline.unstructured:
         return Survey([], [], Obstacle(outline.unstructured[0], "it has blocks that jump"))
     flow = _Flow(outline)
@@ -222,8 +232,7 @@ class _Flow:
             elif isinstance(statement, Repeat):
                 state = self._loop(statement, state)
             else:
-                arms = statement.inner[:1] if statement.op.name in SECTIONS else statement.inner
-                state = _joined(statement, [self.body(arm, state) for arm in arms])
+                state = _joined(statement, [self.body(arm, state) for arm in statement.inner])
         return state
 
     def _loop(self, loop: Repeat, entry: State) -> State:
@@ -244,19 +253,28 @@ class _Flow:
             isinstance(self._outline.kernel.signal(op), Flag) for op in callee.walk()
         ):
             raise _ObstacleError(Obstacle(action.op, "a function that it calls has flags"))
-        for number in range(action.first, action.end):
-            pipe = self._outline.sites[number].step.pipe
-            self.unfinished[number] = self.unfinished.get(number, 0) | state.get(pipe, 0)
-        issued = (1 << action.end) - (1 << action.first)
-        for key in state:
-            state[key] |= issued
+        steps = [site.step for site in self._outline.sites[action.first : action.end]]
+        # The steps of a call or a vector scope stand for code that orders itself.
+        together = bool(callee or action.op.regions)
+        for number, step in enumerate(steps, action.first):
+            self._pass_flags(step.before, state)
+            self.unfinished[number] = self.unfinished.get(number, 0) | state.get(step.pipe, 0)
+            if not together:
+                _issue(state, 1 << number)
+            self._pass_flags(step.after, state)
+        if together:
+            _issue(state, (1 << action.end) - (1 << action.first))
+
+    def _pass_flags(self, routes: tuple[Route, ...], state: State) -> None:
+        for source, pipe in routes:
+            _learn(state, pipe, self._unfinished_after(source, state))
+
+    def _unfinished_after(self, pipe: str, state: State) -> int:
+        """Once all that was issued to the pipe has finished."""
+        return state.get(pipe, state["S"]) & ~self._outline.on_pipe.get(pipe, 0)
 
     def _order(self, order: Order, state: State) -> None:
-        signal, on_pipe = order.signal, self._outline.on_pipe
-
-        def unfinished(pipe: str) -> int:
-            return state.get(pipe, state["S"]) & ~on_pipe.get(pipe, 0)
-
+        signal, unfinished = order.signal, partial(self._unfinished_after, state=state)
         if isinstance(signal, Barrier):
             if signal.pipe != "S":
                 _learn(state, signal.pipe, 0 if signal.pipe == ALL else unfinished(signal.pipe))
@@ -276,6 +294,11 @@ class _Flow:
             state[key] = unfinished(signal.route[0])
         else:
             _learn(state, signal.route[1], state.pop(key))
+
+
+def _issue(state: State, steps: int) -> None:
+    for key in state:
+        state[key] |= steps
 
 
 def _learn(state: State, pipe: str, unfinished: int) -> None:

@@ -11,7 +11,7 @@ FlagProblem = Literal[
     "set-twice",
     "left-set",
     "bad-id",
-    "reserved-id",
+    "no-such-pipe",
     "other-core",
     "library",
     "no-locks",
@@ -36,6 +36,10 @@ class Race(NamedTuple):
     later: Touch
     bytes: tuple[int, int] | None
     path: Path | None
+
+    @property
+    def between_cores(self) -> bool:
+        return {self.earlier.issue.core, self.later.issue.core} == {"cube", "vector"}
 
     @property
     def key(self) -> tuple[str, Op, Op | None]:

@@ -27,6 +27,11 @@ class Footprint(NamedTuple):
     """Its size depends on the inputs."""
     allocation: tuple[int, int] | None
 
+    @property
+    def is_endless(self) -> bool:
+        """It has a start, and nothing says where it ends."""
+        return self.certain == "first" and self.end >= ENDLESS
+
     def surely(self) -> "Footprint | None":
         if self.certain == "first":
             return self._replace(end=self.start + 1, length=1, rows=())

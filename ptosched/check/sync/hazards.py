@@ -1,23 +1,20 @@
 """Which two accesses must be ordered."""
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
-from ptosched.check.sync.footprint import ENDLESS, Footprint, shared_bytes
+from ptosched.check.sync.footprint import Footprint, shared_bytes
 from ptosched.check.sync.numbers import Atoms
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Access, Issue
+from ptosched.check.sync.trace import Access, Issue, Signalled, in_other_trips
 from ptosched.ir.affine import Affine
-from ptosched.ir.ops import Op
-from ptosched.pto.sync import facts
-from ptosched.pto.sync.outline import SECTIONS
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.cores import declared_core
+from ptosched.pto.semantics.signals import pipes_named
 
 Kind = Literal["RAW", "WAR", "WAW", "RAR"]
 
-# On A2 and A3, a V op that reads just what the one before it wrote cannot catch up with it once
-# that is 16 repeats of 256 bytes.
-_HANDOVER_BYTES = 16 * 256
 _BETWEEN_CORES = (
     "pto.sync.",
     "pto.syncall",
@@ -48,14 +45,20 @@ def kind_of(earlier: Access, later: Access) -> Kind:
 
 class Rules:
     def __init__(self, program: Program) -> None:
+        self._declared_core = cache(partial(declared_core, program.kernel.module))
         self.target = program.kernel.target(program.function)
         self.target_is_assumed = program.kernel.target_is_assumed(program.function)
-        self.in_order = facts.in_order(self.target)
-        self.core_of = cache(_core_of)
-        self._cores_synchronise = any(op.name.startswith(_BETWEEN_CORES) for op in program.ops)
+        self.in_order = pipes.in_order(self.target)
+        self.cores_synchronise = any(op.name.startswith(_BETWEEN_CORES) for op in program.ops)
+
+    def missing_pipe(self, event: Signalled) -> str | None:
+        """One that the flag or barrier names, and that its core does not have."""
+        core = event.core or self._declared_core(event.op)
+        named = (pipe for pipe in pipes_named(event.signal) if pipe in pipes.PIPES)
+        return next((pipe for pipe in named if core and pipe not in pipes.pipes_of(core)), None)
 
     def conflict(self, earlier: Touch, later: Touch) -> bool:
-        """Whether the two need ordering if they share bytes."""
+        """Whether two accesses of one core need ordering if they share bytes."""
         (first, a), (second, b) = earlier, later
         in_accumulator = a.footprint.memory[0] == "l0c"
         same_pipe = first.step.pipe == second.step.pipe
@@ -63,31 +66,38 @@ class Rules:
             return False
         if in_accumulator and first.work.unit_flag and second.work.unit_flag:
             return False
-        if self._cores_synchronise and self.on_two_cores(first.step.op, second.step.op):
-            return False
+        if first.step.op is second.step.op and first.step.phase < second.step.phase:
+            return in_other_trips(first.trip, second.trip) and not same_pipe
         return not (same_pipe and self._pipe_orders(earlier, later))
-
-    def on_two_cores(self, first: Op, second: Op) -> bool:
-        return len({self.core_of(first), self.core_of(second)} - {""}) == 2
 
     def _pipe_orders(self, earlier: Touch, later: Touch) -> bool:
         (first, a), (second, b) = earlier, later
         waivers = {first.work.waiver, second.work.waiver}
-        if (
-            first.step.pipe in self.in_order
-            or waivers in ({"load"}, {"registers"})
-            or "scales" in waivers
-        ):
+        if first.step.pipe in self.in_order or "signal" in waivers:
             return True
-        if any(_runs_on(one.footprint, other.footprint) for one, other in ((a, b), (b, a))):
+        if waivers in ({"load"}, {"registers"}):
             return True
-        handed_over = a.writes and b.reads and a.footprint == b.footprint
-        return first.step.pipe == "V" and handed_over and a.footprint.length >= _HANDOVER_BYTES
+        if _runs_on(a.footprint, b.footprint) or _runs_on(b.footprint, a.footprint):
+            return True
+        return first.step.pipe == "V" and _is_handed_over(earlier, later)
+
+
+def _is_handed_over(earlier: Touch, later: Touch) -> bool:
+    """Whether the later op reads just what the earlier one wrote, too much to catch up with."""
+    (first, a), (second, b) = earlier, later
+    return (
+        a.writes
+        and b.reads
+        and a.footprint == b.footprint
+        and a.operand in first.work.long_results
+        and first.step.op.start < second.step.op.start
+        and not in_other_trips(first.trip, second.trip)
+    )
 
 
 def _runs_on(low: Footprint, high: Footprint) -> bool:
     """Whether `low` reaches `high` only because nothing says where it ends."""
-    return low.certain == "first" and low.end >= ENDLESS and low.start < high.start
+    return low.is_endless and low.start < high.start
 
 
 def meeting(earlier: Access, later: Access, atoms: Atoms) -> Meeting | None:
@@ -117,7 +127,3 @@ def _could_meet(a: Footprint, b: Footprint, apart: Affine, atoms: Atoms) -> bool
 
 def _overlap(a: tuple[int, int], b: tuple[int, int]) -> bool:
     return a[0] < b[1] and b[0] < a[1]
-
-
-def _core_of(op: Op) -> str:
-    return next((outer.name for outer in op.ancestors() if outer.name in SECTIONS), "")

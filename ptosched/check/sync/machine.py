@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from ptosched.check.sync import steady
 from ptosched.check.sync.numbers import Atoms, Chooser, Hints, concrete
-from ptosched.check.sync.program import Program, values_of
+from ptosched.check.sync.program import Program
 from ptosched.check.sync.steady import Datum, Start
 from ptosched.check.sync.trace import Decision, Issue, Signalled, Skip, Trace, Trip, TripStart
 from ptosched.check.sync.values import Values
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.control import Loop, loop_of
-from ptosched.pto.sync import facts, flow
-from ptosched.pto.sync.kernel import Step
-from ptosched.pto.sync.signals import Barrier, Signal
+from ptosched.pto.semantics import flow, pipes
+from ptosched.pto.semantics.cores import SECTIONS
+from ptosched.pto.semantics.signals import Barrier, Signal
+from ptosched.pto.semantics.work import Step
 
 _CASE = re.compile(r"\bcase\s+(-?\d{1,18})")
 _TRIPS_WORTH_TRYING = (0, 1, 2, 3, 4, 7)
@@ -55,10 +56,10 @@ def out_of_turn(program: Program, steps: Sequence[Step]) -> list[Issue]:
     issues = []
     for step in steps:
         work = program.kernel.work(step.op)
-        uses = [use for use in step.uses if fixed.issuperset(values_of(use))]
+        uses = [use for use in step.uses if fixed.issuperset(use.values())]
         if uses and not work.loop_registers:
             accesses = values.accesses(step._replace(uses=tuple(uses)), work)
-            issues.append(Issue(step, work, accesses, None))
+            issues.append(Issue(step, work, accesses, None, program.kernel.core_of(step.op)))
     return issues
 
 
@@ -72,6 +73,7 @@ class _Machine:
         self._limit = _MAX_OPS + len(program.ops)
         self._trip: Trip | None = None
         self._calls = [program.function]
+        self._section: pipes.Core | None = None
 
     def region(self, block: Block, arguments: Sequence[Datum]) -> list[Datum]:
         """Run from a region's first block to the one that ends it."""
@@ -111,7 +113,10 @@ class _Machine:
             work = self._kernel.work(op)
             for step in work.steps:
                 accesses = self._values.accesses(step, work)
-                self.trace.events.append(Issue(step, work, accesses, self._trip))
+                self.trace.events.append(Issue(step, work, accesses, self._trip, self._core(op)))
+
+    def _core(self, op: Op) -> pipes.Core | None:
+        return (self._section or self._kernel.core_of(op)) if self._program.has_sections else None
 
     def _may_enter(self, callee: Op) -> bool:
         return callee not in self._calls and len(self._calls) <= _MAX_CALLS_DEEP
@@ -126,9 +131,9 @@ class _Machine:
                 guessed = self.trace.atoms.is_callers(form) or self.trace.atoms.is_guessed(
                     form.terms
                 )
-                number = concrete(form) % facts.event_ids()[-1] if guessed else concrete(form)
+                number = concrete(form) % pipes.event_ids()[-1] if guessed else concrete(form)
                 self._values.marks.append(((op, number), 0))
-        self.trace.events.append(Signalled(op, signal, number, guessed, self._trip))
+        self.trace.events.append(Signalled(op, signal, number, guessed, self._trip, self._core(op)))
 
     def _compound(self, op: Op) -> list[Datum]:
         blocks = [region.blocks[0] for region in op.regions if region.blocks]
@@ -142,7 +147,10 @@ class _Machine:
             self._decide(op, arm)
             return self.region(blocks[arm], ()) if arm < len(blocks) else []
         captures = self._kernel.module.facts(op).vector_scope
+        outer = self._section
+        self._section = SECTIONS.get(op.name, outer)
         results = [self.region(b, self._data(op.operands) if captures else ()) for b in blocks]
+        self._section = outer
         return results[-1] if results else []
 
     def _arm(self, op: Op, count: int) -> int:

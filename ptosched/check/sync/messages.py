@@ -9,18 +9,26 @@ from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Decision, Trip
 from ptosched.ir.diagnostics import Diagnostic, note
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.sync import facts
-from ptosched.pto.sync.facts import Route
-from ptosched.pto.sync.signals import Flag, Lock, barrier_text, flag_text
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.pipes import Route
+from ptosched.pto.semantics.signals import Flag, Lock, barrier_text, flag_text
 
 _SHOWN = 6
-_TILE_WORDS = {"ub": "vec", "l1": "mat", "l0a": "left", "l0b": "right", "l0c": "acc"}
+_TILE_WORDS = {
+    "ub": "vec",
+    "l1": "mat",
+    "l0a": "left",
+    "l0b": "right",
+    "l0c": "acc",
+    "l0a_mx": "left-scales",
+    "l0b_mx": "right-scales",
+}
 _FLAG_PROBLEMS = {
     "never-set": "{pipe} waits for ever here: nothing has set {flag}",
     "set-twice": "{flag} is set again before it has been waited for",
     "left-set": "{flag} is still set when the function returns",
     "bad-id": "{flag} is out of range: ids go from 0 to {last}",
-    "reserved-id": "{flag} is reserved for the library",
+    "no-such-pipe": "this core has no {missing} pipe, and naming it can hang the core",
     "other-core": "{pipe} waits for ever here: {flag} is set on another core",
     "library": "{flag} is still set when a library op uses it",
     "no-locks": "buffer ids exist only on a5, and nothing says that this function is for it",
@@ -95,7 +103,7 @@ class Messages:
         route = first.step.pipe, second.step.pipe
         setter, waiter = self._outside_scopes(first.step.op), self._outside_scopes(second.step.op)
         before = f"before line {self._module.line(waiter)}"
-        if self._rules.on_two_cores(setter, waiter):
+        if race.between_cores:
             return _MENDS["other-core"]
         if route[0] == route[1]:
             return f"put {barrier_text(route[0])} {before}"
@@ -118,21 +126,23 @@ class Messages:
         kernel = self._program.kernel
         signals = (kernel.signal(op) for op in self._program.ops)
         taken = {s.id for s in signals if isinstance(s, Flag) and s.route == route}
-        taken |= {n for op in self._program.ops for r, n in kernel.work(op).own_flags if r == route}
-        free = (n for n in facts.event_ids() if n not in taken | facts.reserved_ids(route))
+        own = (flag for op in self._program.ops for flag in kernel.work(op).own_flags)
+        taken |= {flag.id for flag in own if flag.route == route}
+        free = (n for n in pipes.event_ids() if n not in taken | pipes.avoided_ids(route))
         return next(free, 0)
 
     def _flag(self, fault: FlagFault) -> tuple[str, tuple[Diagnostic, ...]]:
         event, signal = fault.event, fault.event.signal
-        words = {"flag": f"buffer id {event.id}", "last": str(facts.buffer_ids()[-1])}
+        words = {"flag": f"buffer id {event.id}", "last": str(pipes.buffer_ids()[-1])}
         if isinstance(signal, Flag):
             words = {
                 "flag": f"event {event.id} of {signal.route[0]}->{signal.route[1]}",
                 "pipe": signal.route[1],
-                "last": str(facts.event_ids()[-1]),
+                "last": str(pipes.event_ids()[-1]),
                 "set": flag_text(True, signal.route, event.id),
                 "wait": flag_text(False, signal.route, event.id),
             }
+        words["missing"] = self._rules.missing_pipe(event) or ""
         place = self._module.locate(event.op)._replace(line_text="")
         notes = []
         if fault.other:
@@ -199,8 +209,12 @@ def _doubt(race: Race) -> str:
     accesses = race.earlier.access, race.later.access
     if race.sure:
         return ""
+    if race.earlier.issue.step.unsettled:
+        return "the library ends that op on S and sets no flag; the hardware may order the two"
+    if any(access.doubtful and access.operand is None for access in accesses):
+        return "the library may keep scratch data there, though no operand names those bytes"
     if any(access.doubtful for access in accesses):
-        return "one of the two may not touch this operand at all"
+        return "one of the two may not touch these bytes at all"
     if any(access.footprint.certain != "all" for access in accesses):
         return "how many bytes one of the two touches is not known, so they may not meet"
     return "whether the two meet depends on addresses given at run time" if race.path else ""

@@ -16,16 +16,16 @@ from ptosched.check.sync.hazards import Rules, Touch, meeting
 from ptosched.check.sync.purposes import Purposes
 from ptosched.check.sync.trace import Issue, Signalled, Skip, Trace
 from ptosched.ir.ops import Op
-from ptosched.pto.sync import facts
-from ptosched.pto.sync.facts import ALL, PIPES
-from ptosched.pto.sync.signals import Barrier, Flag, Lock
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.pipes import ALL, PIPES, Core, Route
+from ptosched.pto.semantics.signals import Barrier, Flag, Lock
 
 Clock = dict[str, int]
 
 WINDOW = 256
 """How many unordered accesses of one pipe to one buffer an access is compared with."""
 _WAITS_REMEMBERED = 4
-_DOUBTS = frozenset(["reserved-id", "held", "not-held", "left-held"])
+_DOUBTS = frozenset(["no-such-pipe", "held", "not-held", "left-held"])
 
 
 class _Entry(NamedTuple):
@@ -74,7 +74,10 @@ class _Gain(NamedTuple):
 
 
 class Replay:
-    def __init__(self, trace: Trace, rules: Rules, purposes: Purposes) -> None:
+    """Of one core's part of the trace; `core` is None where the function has no sections."""
+
+    def __init__(self, trace: Trace, rules: Rules, purposes: Purposes, core: Core | None) -> None:
+        self._core = core
         self.faults: dict[Hashable, Fault] = {}
         self.overflowed = False
         self._trace = trace
@@ -92,11 +95,12 @@ class Replay:
         self._last_skip: dict[Op, int] = {}
         self._unexplained: dict[str, list[_Gain]] = defaultdict(list)
         self._unused: dict[str, list[_Gain]] = defaultdict(list)
-        self._previous_step = ""
         self._replay()
 
     def _replay(self) -> None:
         for self._at, event in enumerate(self._trace.events):  # noqa: B020
+            if isinstance(event, Issue | Signalled) and event.core not in (None, self._core):
+                continue
             if isinstance(event, Issue):
                 self._issue(event)
             elif isinstance(event, Skip):
@@ -132,15 +136,12 @@ class Replay:
         pipe = issue.step.pipe
         if pipe == ALL:
             return
-        if issue.step.phase:
-            # The steps of a library op order themselves.
-            self._learn(pipe, self._clock(self._previous_step))
-        for route, number in issue.work.own_flags:
-            if raised := self._raised.get((route, number)):
-                self._flag_fault("library", raised.event, issue.step.op, raised.at)
+        for own in issue.work.own_flags:
+            if raised := self._raised.get((own.route, own.id)):
+                self._flag_fault("library", raised.event, issue.step.op, raised.at, own.sure)
+        self._pass_flags(issue.step.before)
         self._use(pipe)
         self._issued[pipe] += 1
-        self._previous_step = pipe
         touches = [Touch(issue, access) for access in issue.accesses]
         for touch in touches:
             self._explain(touch)
@@ -150,6 +151,13 @@ class Replay:
             if (key := (pipe, touch.access.writes)) not in histories:
                 histories[key] = _History()
             histories[key].add(_Entry(self._issued[pipe], self._at, touch))
+        self._pass_flags(issue.step.after)
+
+    def _pass_flags(self, routes: tuple[Route, ...]) -> None:
+        """Those that a library op sets and at once waits for."""
+        for source, pipe in routes:
+            self._use(source)
+            self._learn(pipe, self._clock(source))
 
     def _earlier(self, touch: Touch, known: Clock) -> Iterator[_Entry]:
         """The accesses that `known` does not count, and that could conflict with this one."""
@@ -170,7 +178,8 @@ class Replay:
                 continue
             other = entry.touch.issue.step.pipe
             if entry.number > self._known[pipe].get(other, 0) and self._is_adjacent(entry, touch):
-                self._add(Race(met.sure, entry.touch, touch, met.bytes, None), entry.event)
+                sure = met.sure and not entry.touch.issue.step.unsettled
+                self._add(Race(sure, entry.touch, touch, met.bytes, None), entry.event)
                 if met.sure:
                     # Go on as if it were mended, so that one missing flag is one error.
                     self._learn(pipe, {other: entry.number})
@@ -200,6 +209,8 @@ class Replay:
 
     def _signal(self, event: Signalled) -> None:
         signal = event.signal
+        if self._rules.missing_pipe(event):
+            self._flag_fault("no-such-pipe", event, None)
         if isinstance(signal, Barrier):
             drained = self._issued if signal.pipe == ALL else self._clock(signal.pipe)
             if signal.pipe != "S":
@@ -209,10 +220,8 @@ class Replay:
         else:
             if event.guessed:
                 self._guessed.add(signal.route)
-            if event.id not in facts.event_ids():
+            if event.id not in pipes.event_ids():
                 self._flag_fault("bad-id", event, None)
-            elif event.id in facts.reserved_ids(signal.route) and signal.sets:
-                self._flag_fault("reserved-id", event, None)
             (self._set if signal.sets else self._wait)(event, signal)
 
     def _set(self, event: Signalled, flag: Flag) -> None:
@@ -225,17 +234,26 @@ class Replay:
         (source, pipe), key = flag.route, (flag.route, event.id)
         raised = self._raised.pop(key, None)
         if raised is None:
-            self._flag_fault("never-set", event, *self._last_wait.get(key, (None, 0)))
+            if elsewhere := self._set_by_other_core(key):
+                self._flag_fault("other-core", event, elsewhere.op)
+            else:
+                self._flag_fault("never-set", event, *self._last_wait.get(key, (None, 0)))
             self._learn(pipe, self._clock(source))
             return
-        if self._rules.on_two_cores(raised.event.op, event.op):
-            self._flag_fault("other-core", event, raised.event.op, raised.at)
         self._last_wait[key] = event.op, self._at
         self._purposes.matched(raised.event, event)
         before = self._known.get(pipe, {})
         self._learn(pipe, raised.clock)
         if self._known[pipe] is not before:
             self._gained(pipe, _Gain(event.op, before, raised.clock))
+
+    def _set_by_other_core(self, key: tuple[Route, int]) -> Signalled | None:
+        for event in self._trace.events if self._core else ():
+            if isinstance(event, Signalled) and event.core not in (None, self._core):
+                flag = event.signal
+                if isinstance(flag, Flag) and flag.sets and (flag.route, event.id) == key:
+                    return event
+        return None
 
     def _gained(self, pipe: str, gain: _Gain) -> None:
         def is_outdone(old: _Gain) -> bool:
@@ -249,7 +267,7 @@ class Replay:
     def _lock(self, event: Signalled, lock: Lock) -> None:
         if self._rules.target != "a5":
             self._flag_fault("no-locks", event, None)
-        if event.id not in facts.buffer_ids():
+        if event.id not in pipes.buffer_ids():
             self._flag_fault("bad-id", event, None)
         holder = self._held.pop(event.id, None)
         if lock.gets:
@@ -265,11 +283,16 @@ class Replay:
         self._released[event.id] = dict(released)
 
     def _flag_fault(
-        self, problem: FlagProblem, event: Signalled, other: Op | None, since: int = 0
+        self,
+        problem: FlagProblem,
+        event: Signalled,
+        other: Op | None,
+        since: int = 0,
+        sure: bool = True,
     ) -> None:
         guessed = isinstance(event.signal, Flag) and event.signal.route in self._guessed
         guessed |= problem == "no-locks" and self._rules.target_is_assumed
-        sure = not (guessed or problem in _DOUBTS)
+        sure &= not (guessed or problem in _DOUBTS)
         self._add(FlagFault(sure, problem, event, other, Path({}, [])), since)
 
     def _add(self, fault: Fault, since: int) -> None:

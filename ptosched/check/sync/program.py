@@ -1,28 +1,20 @@
 """What of a module has to be run: ops on pipes, flags, and whatever steers or addresses them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 
 from ptosched.check.sync.steady import Datum
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto import arithmetic
-from ptosched.pto.constants import Constants
-from ptosched.pto.sync import flow
-from ptosched.pto.sync.kernel import Kernel, Use
-from ptosched.pto.sync.signals import Barrier
+from ptosched.pto.semantics import flow
+from ptosched.pto.semantics.cores import SECTIONS
+from ptosched.pto.semantics.kernel import Kernel
+from ptosched.pto.semantics.signals import Barrier
 
 CORE_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
 ARRAY_GETS = ("pto.eventid_array_get", "pto.local_array_get")
 ARRAY_SETS = ("pto.eventid_array_set", "pto.local_array_set")
 LOOP_REGISTERS = ("pto.set_loop_size_", "pto.set_loop1_stride_", "pto.set_loop2_stride_")
-
-
-def values_of(use: Use) -> Iterator[Value]:
-    if use.operand:
-        yield use.operand
-    if extent := use.extent:
-        yield from filter(None, [extent.offset, *extent.factors])
-        yield from (value for row in extent.rows for value in row)
 
 
 class Program:
@@ -31,8 +23,9 @@ class Program:
     def __init__(self, kernel: Kernel, function: Op) -> None:
         self.kernel = kernel
         self.function = function
-        self.constants = Constants(kernel.module)
+        self.constants = kernel.constants
         self.ops = self._reachable(function)
+        self.has_sections = any(op.name in SECTIONS for op in self.ops)
         self.settled: dict[Value, Datum] = {}
         self._kept: set[Op] = set()
         self._blocks: dict[Block, list[Op]] = {}
@@ -47,7 +40,7 @@ class Program:
             uses = [use for step in work.steps for use in step.uses]
             for use in uses:
                 # What picks a local buffer also sets the period of its loop.
-                (addresses if use.space == "gm" else steers).extend(values_of(use))
+                (addresses if use.space == "gm" else steers).extend(use.values())
             if signal or work.steps or self._has_effect(op):
                 steers += self._keep(op)
         self.steering = self._slice(steers, set())

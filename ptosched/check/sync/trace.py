@@ -6,8 +6,9 @@ from typing import NamedTuple
 from ptosched.check.sync.footprint import Footprint
 from ptosched.check.sync.numbers import Atoms
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.sync.kernel import Step, Work
-from ptosched.pto.sync.signals import Signal
+from ptosched.pto.semantics.pipes import Core
+from ptosched.pto.semantics.signals import Signal
+from ptosched.pto.semantics.work import Step, Work
 
 
 class Trip(NamedTuple):
@@ -17,6 +18,16 @@ class Trip(NamedTuple):
     number: int
     total: int | None
     outer: "Trip | None"
+
+
+def in_other_trips(first: Trip | None, second: Trip | None) -> bool:
+    """Whether some loop holds both, and they are not in the same trip of it."""
+    numbers = {}
+    while first:
+        numbers[first.loop], first = first.number, first.outer
+    while second and numbers.get(second.loop, second.number) == second.number:
+        second = second.outer
+    return second is not None
 
 
 class Access(NamedTuple):
@@ -32,6 +43,8 @@ class Issue(NamedTuple):
     work: Work
     accesses: tuple[Access, ...]
     trip: Trip | None
+    core: Core | None = None
+    """In a function with sections, the core that alone runs it."""
 
 
 class Signalled(NamedTuple):
@@ -41,6 +54,7 @@ class Signalled(NamedTuple):
     guessed: bool
     """The id is whatever the caller passes, and this run has picked one."""
     trip: Trip | None
+    core: Core | None = None
 
 
 class TripStart(NamedTuple):

@@ -12,16 +12,16 @@ from ptosched.check.sync.program import (
     CORE_NUMBERS,
     LOOP_REGISTERS,
     Program,
-    values_of,
 )
 from ptosched.check.sync.steady import Datum, Mark
 from ptosched.check.sync.trace import Access
-from ptosched.ir.affine import Affine
+from ptosched.ir.affine import Affine, Terms
 from ptosched.ir.ops import Op, Value
 from ptosched.pto import arithmetic
-from ptosched.pto.sync import places
-from ptosched.pto.sync.kernel import Step, Work
-from ptosched.pto.sync.places import Axis, Place
+from ptosched.pto.semantics import pipes, views
+from ptosched.pto.semantics.lanes import COUNTED_MASKS, REGISTER_BYTES
+from ptosched.pto.semantics.places import Place
+from ptosched.pto.semantics.work import Step, Work
 
 _COMPARISONS = frozenset(["cmpi", "minsi", "minui", "maxsi", "maxui"])
 _AIMS_PER_OP = 3
@@ -37,6 +37,7 @@ class Values:
         self._aimed: Counter[Op] = Counter()
         self._writes: Counter[Hashable] = Counter()
         self._arrays: dict[Hashable, Datum] = {}
+        self._buffers: dict[Terms, tuple[Value, Affine]] = {}
         self._registers: dict[str, list[Affine]] = {}
         self._same_accesses: dict[tuple[Op, int], tuple[Access, ...]] = {}
         self._footprints: dict[Place, Footprint | None] = {}
@@ -61,9 +62,13 @@ class Values:
             handle = self._kernel.handle(value)
             if handle is None:
                 return Place("gm", value, Affine(), 1, None, "none")
-            separate = handle.space == "gm" and value.op is None
-            known = self.data[value] = places.outside_place(value, handle, self, separate)
+            is_argument = handle.space == "gm" and value.op is None
+            separate = is_argument and not self._kernel.may_alias(value)
+            known = self.data[value] = views.outside_place(value, handle, self, separate)
         return known
+
+    def known(self, value: Value) -> int:
+        return concrete(self.number(value))
 
     def product(self, left: Affine, right: Affine) -> Affine:
         return self.atoms.product(left, right)
@@ -106,7 +111,7 @@ class Values:
         key = step.op, step.phase
         found = self._same_accesses.get(key) or self._accesses(step, work)
         if key not in self._same_accesses:
-            values = (value for use in step.uses for value in values_of(use))
+            values = (value for use in step.uses for value in use.values())
             is_fixed = self._program.fixed.issuperset(values) and not work.loop_registers
             self._same_accesses[key] = found if is_fixed else ()
         for access in found:
@@ -117,21 +122,32 @@ class Values:
     def _accesses(self, step: Step, work: Work) -> tuple[Access, ...]:
         found: dict[tuple[Footprint, bool], Access] = {}
         for use in step.uses:
-            repeats = self._repeats(work.loop_registers, use.writes) if work.loop_registers else ()
-            touched = self._footprint(places.touched(use, self, repeats))
+            place = use.touched(self)
+            if work.loop_registers:
+                place = self._repeated(place, work.loop_registers, use.writes)
+            touched = self._footprint(place)
             if touched is None:
                 continue
             access = Access(touched, use.reads, use.writes, use.doubtful, use.operand)
             if same := found.get((touched, use.doubtful)):
-                access = same._replace(
-                    reads=same.reads or use.reads, writes=same.writes or use.writes
-                )
+                # Of two names for the same bytes, the one that is written says more.
+                operand = use.operand if use.writes else same.operand
+                reads, writes = same.reads or use.reads, same.writes or use.writes
+                access = Access(touched, reads, writes, use.doubtful, operand)
             found[touched, use.doubtful] = access
         return tuple(found.values())
 
     def _result(self, op: Op, name: str, result: Value) -> Datum:
         if handle := self._kernel.handle(result):
-            return places.result_place(self._kernel, result, handle, self)
+            return self._in_its_buffer(views.result_place(self._kernel, result, handle, self))
+        if op.name in ("pto.ptrtoint", "pto.castptr") and op.operands:
+            return self._address(self.place(op.operands[0]))
+        if op.name in COUNTED_MASKS and op.operands:
+            left = self.number(op.operands[0]).minus(
+                Affine(REGISTER_BYTES // COUNTED_MASKS[op.name])
+            )
+            self.marks.append((op, concrete(left)))
+            return left if concrete(left) > 0 else Affine()
         if name == "constant":
             number = self._program.constants.constant(result)
             return None if number is None else Affine(number)
@@ -140,6 +156,20 @@ class Values:
         if op.name in ARRAY_GETS and (stored := self._arrays.get(self._cell(op.operands))):
             return stored
         return self._unknown(op, result)
+
+    def _address(self, place: Place) -> Affine:
+        if place.buffer is None:
+            return place.offset
+        start = self.guess(place.buffer, "start", (place.buffer.start + 1) << 32)
+        self._buffers[start.terms] = place.buffer, start
+        return start.plus(place.offset)
+
+    def _in_its_buffer(self, place: Place) -> Place:
+        """A pointer that is made from the address of a buffer points into that buffer."""
+        for term in place.offset.terms if place.buffer is None else ():
+            if found := self._buffers.get(frozenset([term])):
+                return place._replace(buffer=found[0], offset=place.offset.minus(found[1]))
+        return place
 
     def _fold(self, op: Op, name: str, result: Value) -> Affine | None:
         bits, to_bits = self._program.bits(op.operands[-1]), self._program.bits(result)
@@ -171,7 +201,7 @@ class Values:
         steps = self._kernel.work(op).steps
         operands = tuple(self.data.get(value, value) for value in op.operands)
         if steps and steps[0].uses:
-            read = places.touched(steps[0].uses[0], self)
+            read = steps[0].uses[0].touched(self)
             version = self._writes[read.space, read.buffer]
             return self._input(result, (op.name, operands[1:], read, version))
         if self._kernel.module.facts(op).pure:
@@ -186,14 +216,25 @@ class Values:
     def _cell(self, operands: Sequence[Value]) -> Hashable:
         return *operands[:1], *(concrete(self.number(index)) for index in operands[1:])
 
-    def _repeats(self, ending: str, writes: bool) -> list[Axis]:
+    def _repeated(self, place: Place, ending: str, writes: bool) -> Place:
+        """A copy runs once for each step of the loops that its registers describe."""
         sizes, inner, outer = (self._registers.get(name + ending, []) for name in LOOP_REGISTERS)
+        if place.axes is None or not (inner or outer):
+            return place
+        if len(sizes) == 1:  # packed into one word
+            return place.onwards()
         counted = zip(sizes, (outer, inner), strict=False)
-        return [(count, strides[writes]) for count, strides in counted if len(strides) == 2]
+        loops = [(count, strides[writes]) for count, strides in counted if len(strides) == 2]
+        return place._replace(axes=(*loops, *place.axes))
 
     def _footprint(self, place: Place) -> Footprint | None:
         if place not in self._footprints:
-            self._footprints[place] = _measured(place)
+            touched = _measured(place)
+            room = pipes.capacity(self._kernel.target(self._program.function), place.space)
+            # Sizes that no memory holds come from inputs that the function cannot take.
+            if touched and room and room < touched.end - touched.start < ENDLESS // 2:
+                touched = None
+            self._footprints[place] = touched
         return self._footprints[place]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ptosched.check.sync import allpaths, machine
 from ptosched.check.sync.allpaths import Sightings, Survey
+from ptosched.check.sync.cores import races_between_cores
 from ptosched.check.sync.faults import Fault
 from ptosched.check.sync.hazards import Rules
 from ptosched.check.sync.machine import Patience
@@ -16,9 +17,12 @@ from ptosched.check.sync.program import Program
 from ptosched.check.sync.purposes import Purpose, Purposes
 from ptosched.check.sync.trace import Issue, Trace
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.sync.facts import ALL
-from ptosched.pto.sync.kernel import Extent, Kernel, Step, Work
-from ptosched.pto.sync.outline import Outline
+from ptosched.pto.semantics import cube
+from ptosched.pto.semantics.cores import CORES
+from ptosched.pto.semantics.kernel import Kernel
+from ptosched.pto.semantics.pipes import ALL, Core
+from ptosched.pto.semantics.work import Step
+from ptosched.pto.sync.outline import outlines
 
 _EVEN_INPUTS = (0, 1, 2, 3, 5)
 _SMALL_INPUTS = (0, 1, 2, 3, 4, 5, 9)
@@ -41,6 +45,7 @@ class Gap(NamedTuple):
     op: Op
     what: str
     warns: bool = False
+    remarks: bool = False
 
 
 class Verdict(NamedTuple):
@@ -58,12 +63,12 @@ class Verdict(NamedTuple):
 
 
 def check(kernel: Kernel, function: Op) -> Verdict:
-    outline = Outline(kernel, function)
+    per_core = outlines(kernel, function)
     search = _Search(Program(kernel, function))
     search.cover()
     if unseen := search.unseen():
         search.sightings.add(machine.out_of_turn(search.program, unseen))
-    survey = allpaths.survey(outline, search.sightings, search.rules)
+    survey = allpaths.survey(per_core, search.sightings, search.rules)
     if not search.has_error():
         search.look_into(survey)
     if not search.has_error():
@@ -89,11 +94,6 @@ def _reading_gaps(program: Program) -> list[Gap]:
     if unplanned := kernel.unplanned(program.function):
         what = f"{len(unplanned)} tile(s) have no address yet, and were taken not to overlap"
         gaps.append(Gap(unplanned[0], what, warns=True))
-    if endless := [op for op in program.ops if _has_unknown_length(kernel.work(op))]:
-        what = (
-            f"{len(endless)} op(s) touch an unknown length; on one pipe only starts were compared"
-        )
-        gaps.append(Gap(endless[0], what))
     for op in program.ops:
         if any(step.pipe == ALL for step in kernel.work(op).steps) and not kernel.callee(op):
             name = f"@{kernel.module.symbol(op)}" if op.name == "func.call" else f"'{op.name}'"
@@ -101,19 +101,21 @@ def _reading_gaps(program: Program) -> list[Gap]:
         elif op.regions and not kernel.module.facts(op).known:
             gaps.append(Gap(op, f"the regions of '{op.name}' were taken to run once", warns=True))
         elif op.name in ("pto.inttoptr", "pto.castptr") and _makes_global_pointer(kernel, op):
-            gaps.append(
-                Gap(op, "a global pointer made from an integer was taken to alias no other")
-            )
+            what = "which buffer this pointer, made from an integer, points into is not known"
+            gaps.append(Gap(op, what, warns=True))
     return gaps
-
-
-def _has_unknown_length(work: Work) -> bool:
-    return any(use.extent == Extent() for step in work.steps for use in step.uses)
 
 
 def _makes_global_pointer(kernel: Kernel, op: Op) -> bool:
     handles = [kernel.handle(value) for value in (*op.operands, *op.results)]
-    return [handle and handle.space for handle in handles] == [None, "gm"]
+    if [handle and handle.space for handle in handles] != [None, "gm"]:
+        return False
+    pending = op.operands[:]
+    for value in pending:
+        if kernel.handle(value):
+            return False
+        pending += [v for v in value.op.operands if v not in pending] if value.op else ()
+    return True
 
 
 def _fullness(trace: Trace) -> tuple[int, int]:
@@ -137,6 +139,8 @@ class _Search:
         ops = (op for op in program.ops if not program.kernel.callee(op))
         self.steps = [step for op in ops for step in program.kernel.work(op).steps]
         self._reached: set[Op] = set()
+        self._endless: dict[Op, None] = {}
+        self._overshooting: dict[Op, None] = {}
         self.busiest = (-1, 0), Trace(Atoms(self._largest, self.hints))
         self._random = random.Random(0)
         self._budget = _BUDGET + _BUDGET_PER_OP * len(program.ops)
@@ -185,6 +189,15 @@ class _Search:
             gaps.append(
                 Gap(obstacle.op, f"only some paths were followed: {obstacle.reason}", warns)
             )
+        if endless := list(self._endless):
+            what = "op(s) touch an unknown length; on one pipe only starts were compared"
+            gaps.append(Gap(endless[0], f"{len(endless)} {what}"))
+        if self._overshooting:
+            what = (
+                "this reads outside its matrix, as where ptoas has lowered a textract with an "
+                "offset; it was checked as reading that matrix, which it will not do"
+            )
+            gaps.append(Gap(next(iter(self._overshooting)), what, remarks=True))
         if unseen:
             gaps.append(Gap(unseen[0].op, f"no input that was tried reaches {len(unseen)} op(s)"))
         if survey.doubted:
@@ -231,14 +244,26 @@ class _Search:
 
     def _run(self, choose: Chooser, patience: Patience = _QUICK_RUN) -> Trace:
         trace = machine.run(self.program, choose, self.hints, patience)
-        replay = Replay(trace, self.rules, self.purposes)
-        for key, fault in replay.faults.items():
-            if key not in self.faults or fault.sure > self.faults[key].sure:
-                self.faults[key] = fault
+        cores: tuple[Core | None, ...] = CORES if self.program.has_sections else (None,)
+        replays = [Replay(trace, self.rules, self.purposes, core) for core in cores]
+        faults = [fault for replay in replays for fault in replay.faults.values()]
+        if self.program.has_sections and not self.rules.cores_synchronise:
+            faults += races_between_cores(trace)
+        for fault in faults:
+            if fault.key not in self.faults or fault.sure > self.faults[fault.key].sure:
+                self.faults[fault.key] = fault
         for decision in trace.decisions:
             self._outcomes[decision.op].add(min(decision.outcome, _EVEN_INPUTS[-1]))
         self.sightings.add(trace.events)
-        self._reached.update(event.step.op for event in trace.events if isinstance(event, Issue))
+        for issue in trace.events:
+            if isinstance(issue, Issue):
+                self._reached.add(issue.step.op)
+                if any(access.footprint.is_endless for access in issue.accesses):
+                    self._endless[issue.step.op] = None
+                elif issue.step.op.name in cube.LOWERED_EXTRACTS and any(
+                    access.footprint.certain == "first" for access in issue.accesses
+                ):
+                    self._overshooting[issue.step.op] = None
         if (rank := _fullness(trace)) > self.busiest[0]:
             self.busiest = rank, trace
         self.runs += 1
@@ -246,5 +271,5 @@ class _Search:
         self._inputs.update(dict.fromkeys(trace.atoms.inputs))
         self._finished |= trace.finished
         self._shortened |= trace.shortened
-        self._overflowed |= replay.overflowed
+        self._overflowed |= any(replay.overflowed for replay in replays)
         return trace

@@ -3,50 +3,70 @@
 import math
 from collections import Counter
 from collections.abc import Hashable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ptosched.ir.affine import Affine, Interval, Unknown
 from ptosched.ir.ops import Op, Value
 from ptosched.pto import arithmetic
 from ptosched.pto.integers import Integers
-from ptosched.pto.sync import flow, places
-from ptosched.pto.sync.kernel import Kernel, Use
-from ptosched.pto.sync.places import Place
+from ptosched.pto.semantics import flow, views
+from ptosched.pto.semantics.kernel import Kernel
+from ptosched.pto.semantics.places import Place, Use, anywhere_in
 
 _MAX_ALTERNATIVES = 16
-_MAX_DEPTH = 6
+_MAX_DEPTH = 20
 _QUOTIENTS = ("divsi", "divui", "floordivsi", "shrsi", "shrui")
 
 
 class Derived(NamedTuple):
     """The identity of an unknown that is a function of other numbers."""
 
-    operation: Literal["rem", "div", "mul", "max", "min"]
-    left: Affine
-    right: Affine
+    operation: str
+    """rem or div, which round down and take a positive constant; mul, max or min; eq or lt, which
+    give 0 or 1; or select."""
+    operands: tuple[Affine, ...]
     depth: int
 
 
-def derived(operation: str, left: Affine, right: Affine) -> Affine | None:
-    """`rem` and `div` round down, and take a positive constant on the right."""
+def derived(operation: str, *operands: Affine) -> Affine | None:
+    """None where that would be nested too deeply."""
+    if (simple := _simplified(operation, *operands)) is not None:
+        return simple
+    inner = (unknown.identity for form in operands for unknown, _ in form.terms)
+    depth = 1 + max((one.depth for one in inner if isinstance(one, Derived)), default=0)
+    bounds = _bounds(operation, operands[-2].bounds(), operands[-1].bounds())
+    if depth > (_MAX_DEPTH if operation == "select" else _MAX_DEPTH // 3):
+        return None
+    return Affine.unknown(Derived(operation, operands, depth), bounds)
+
+
+def _simplified(operation: str, *operands: Affine) -> Affine | None:
+    left, right = operands[-2:]
     a, b = left.bounds(), right.bounds()
+    if operation == "select":
+        condition = operands[0].value
+        return None if condition is None else left if condition else right
+    if operation in ("eq", "lt"):
+        low, high = left.minus(right).bounds()
+        if operation == "lt":
+            return Affine(int(high < 0)) if high < 0 or low >= 0 else None
+        return Affine(int(low == 0 == high)) if low == high or not low <= 0 <= high else None
     if operation == "mul" and not (left.terms and right.terms):
         return left.times(right.constant) if left.terms else right.times(left.constant)
     if operation in ("max", "min") and (a.low >= b.high or b.low >= a.high):
         return left if (a.low >= b.high) == (operation == "max") else right
-    if operation in ("rem", "div") and all(
-        factor % right.constant == 0 for _, factor in left.terms
-    ):
+    if operation in ("rem", "div") and all(f % right.constant == 0 for _, f in left.terms):
         whole, rest = divmod(left.constant, right.constant)
         terms = frozenset((unknown, factor // right.constant) for unknown, factor in left.terms)
         return Affine(rest) if operation == "rem" else Affine(whole, terms)
-    inner = (unknown.identity for unknown, _ in left.terms | right.terms)
-    depth = 1 + max((one.depth for one in inner if isinstance(one, Derived)), default=0)
-    identity = Derived(operation, left, right, depth)  # type: ignore[arg-type]
-    return Affine.unknown(identity, _bounds(operation, a, b)) if depth <= _MAX_DEPTH else None
+    return None
 
 
 def _bounds(operation: str, a: Interval, b: Interval) -> Interval:
+    if operation == "select":
+        return a.hull(b)
+    if operation in ("eq", "lt"):
+        return Interval(0, 1)
     if operation == "rem":
         return Interval(0, b.low - 1)
     if operation == "div":
@@ -67,14 +87,35 @@ class _Forms(Integers):
     def _evaluate(self, value: Value) -> Affine | None:
         form, op = super()._evaluate(value), value.op
         name = arithmetic.operation(op.name) if op else ""
-        if form or not op or name not in arithmetic.FOLDED or (self.bits(value) or 0) < 32:
+        if form or not op or name not in arithmetic.FOLDED or not op.operands:
             return form
-        if len(op.operands) != 2:
+        forms = [self.affine(operand) for operand in op.operands]
+        if (
+            min(self.bits(op.operands[-1]) or 0, 32 if name == "cmpi" else self.bits(value) or 0)
+            < 32
+        ):
             return None
-        left, right = (self.affine(operand) for operand in op.operands)
+        if name == "select" and len(forms) == 3:
+            return derived("select", *forms)
+        if len(forms) != 2:
+            return None
+        left, right = forms
+        if name == "cmpi":
+            return _compared(arithmetic.predicate(self.module.header(op)), left, right)
         if name in ("maxsi", "minsi", "muli"):
             return derived(name[:3], left, right)
         return None if right.terms else _divided(name, left, right.constant)
+
+
+def _compared(predicate: str, left: Affine, right: Affine) -> Affine | None:
+    natural = min(left.bounds().low, right.bounds().low) >= 0
+    if not predicate or (predicate[0] == "u" and not natural):
+        return None
+    relation = predicate[-2:]
+    if relation in ("gt", "le"):
+        left, right = right, left
+    holds = derived("eq" if relation in ("eq", "ne") else "lt", left, right)
+    return Affine(1).minus(holds) if holds and relation in ("ne", "le", "ge") else holds
 
 
 def _divided(name: str, left: Affine, right: int) -> Affine | None:
@@ -112,12 +153,15 @@ class Addresses:
         """`repeated` is for a copy that obeys the loop registers."""
         found = []
         for self._chosen in self._alternatives(use.operand) if use.operand else [None]:  # noqa: B020
-            place = places.touched(use, self)
+            place = use.touched(self)
             found.append(place.anywhere() if repeated and self._has_loop_registers else place)
         return found
 
     def number(self, value: Value) -> Affine:
         return self._forms.affine(value)
+
+    def known(self, value: Value) -> int | None:
+        return self._forms.constant(value)
 
     def product(self, left: Affine, right: Affine) -> Affine:
         return derived("mul", left, right) or Affine.unknown(object(), Interval())
@@ -137,7 +181,7 @@ class Addresses:
 
     def _unknown(self, value: Value) -> Place:
         handle = self._kernel.handle(value)
-        return Place(handle.space if handle else "gm", None, Affine(), 1, None, "none")
+        return anywhere_in(handle.space if handle else "gm")
 
     def _source(self, value: Value) -> Value | None:
         operands = value.op.operands if value.op else ()
@@ -153,17 +197,15 @@ class Addresses:
         if handle is None or flow.merged(kernel.module, value) is not None:
             return self._merged(value)
         if value.op is None:
-            # A caller may pass one buffer twice; the host that launches a kernel does not.
-            is_launched = (
-                value.block.parent is self._function and self._function not in kernel.called
-            )
-            return [places.outside_place(value, handle, self, is_launched and handle.space == "gm")]
+            is_argument = value.block.parent is self._function and handle.space == "gm"
+            separate = is_argument and not kernel.may_alias(value)
+            return [views.outside_place(value, handle, self, separate)]
         source = self._source(value)
         if value.op.name == "func.call" or (source and value.op.regions):
             return [self._unknown(value)]
         found = []
         for self._chosen in self._alternatives(source) if source else [None]:  # noqa: B020
-            found.append(places.result_place(kernel, value, handle, self))
+            found.append(views.result_place(kernel, value, handle, self))
         return found
 
     def _merged(self, value: Value) -> list[Place]:

@@ -11,20 +11,26 @@ from ptosched.pto.module import Module
 
 @dataclass(frozen=True)
 class AnalyzePipes:
+    """A race is a warning here, unless --check-sync is going to make it an error."""
+
+    check_sync: bool = False
+
     def run(self, program: Module, log: Log) -> Outcome:
         tiled = [
             function for function in program.functions if level_of(program, function) is Level.TILE
         ]
-        return _analyze(program, tiled, log) if tiled else Outcome(program.source)
+        return (
+            _analyze(program, tiled, log, not self.check_sync) if tiled else Outcome(program.source)
+        )
 
 
-def _analyze(program: Module, tiled: list[Op], log: Log) -> Outcome:
+def _analyze(program: Module, tiled: list[Op], log: Log, warns: bool) -> Outcome:
     # Vector kernels come this way too, and should not pay for these imports.
-    from ptosched.check.sync.verdict import check
+    from ptosched.pto.semantics.kernel import Kernel
     from ptosched.pto.sync import summary
-    from ptosched.pto.sync.kernel import Kernel
-    from ptosched.pto.sync.section import Origin, PipesSection
-    from ptosched.pto.sync.synchronise import synchronise, wants_flags
+    from ptosched.pto.sync.checked import synchronise_and_check
+    from ptosched.pto.sync.section import PipesSection
+    from ptosched.pto.sync.synchronise import wants_flags
 
     kernel = Kernel(program)
     summary.note_assumed_target(kernel, tiled, log)
@@ -34,14 +40,12 @@ def _analyze(program: Module, tiled: list[Op], log: Log) -> Outcome:
         if f in tiled or f in kernel.called
         if wants_flags(kernel, f)
     ]
-    insertions = synchronise(kernel, bare)
-    source = program.source.rewritten(edit for one in insertions.values() for edit in one.edits)
-    after = Kernel(program.reread(source)) if insertions else kernel
+    done = synchronise_and_check(kernel, bare, tiled)
     results = []
-    for original, function in zip(program.all_functions, after.module.all_functions, strict=True):
-        if original in tiled:
-            insertion = insertions.get(original)
-            merged = sum(shortage.pairs for shortage in insertion.shortages) if insertion else 0
-            origin: Origin = "proposed" if insertion else "written"
-            results.append(summary.summarise(check(after, function), origin, merged))
+    for function, verdict in done.verdicts.items():
+        insertion = done.insertions.get(function)
+        merged = sum(shortage.pairs for shortage in insertion.shortages) if insertion else 0
+        results.append(summary.summarise(verdict, "proposed" if insertion else "written", merged))
+        if warns:
+            summary.log_faults(verdict, log, worst="warning")
     return Outcome(program.source, [PipesSection(results)])

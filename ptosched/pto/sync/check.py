@@ -6,8 +6,8 @@ from ptosched.check.sync.verdict import check
 from ptosched.ir.diagnostics import Log
 from ptosched.ir.passes import Outcome
 from ptosched.pto.module import Module
+from ptosched.pto.semantics.kernel import Kernel
 from ptosched.pto.sync import summary
-from ptosched.pto.sync.kernel import Kernel
 from ptosched.pto.sync.section import PipesSection
 
 _MAX_REMARKS = 10

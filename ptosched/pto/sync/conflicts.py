@@ -1,21 +1,26 @@
 """Which steps of a function conflict: they may share a byte, and one of them writes it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Set
 from typing import NamedTuple
 
 from ptosched.ir.affine import Interval
-from ptosched.pto.sync import facts
+from ptosched.ir.ops import Op
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.places import Place
 from ptosched.pto.sync.addresses import Addresses
 from ptosched.pto.sync.outline import Outline, Repeat
 from ptosched.pto.sync.overlap import Lag, hull, may_meet
-from ptosched.pto.sync.places import Place
 
 MAX_LAG = 4
 """The most trips by which a producer may run ahead of its consumer on rotating event ids."""
 
 _MAX_REFUTED = 48
 _MAX_OPEN = 256
+
+
+Doubts = Set[tuple[Op, Op]]
+"""Earlier and later ops that the checker cannot tell apart. They count as conflicting."""
 
 
 class _Access(NamedTuple):
@@ -36,9 +41,9 @@ def highest_first(steps: int) -> Iterator[int]:
 
 
 class Conflicts:
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, doubts: Doubts) -> None:
         self._outline = outline
-        self._in_order = facts.in_order(outline.kernel.target(outline.function))
+        self._in_order = pipes.in_order(outline.kernel.target(outline.function))
         addresses, kernel = Addresses(outline.kernel, outline.function), outline.kernel
         self._accesses = [
             list(
@@ -55,11 +60,20 @@ class Conflicts:
         self._extents = [[_extent(access.place) for access in own] for own in self._accesses]
         self._near = self._neighbourhoods()
         self._answers: dict[Hashable, bool] = {}
+        steps_of: dict[Op, int] = defaultdict(int)
+        self._signals = 0
+        for number, site in enumerate(outline.sites):
+            steps_of[site.step.op] |= 1 << number
+            if kernel.work(site.step.op).waiver == "signal":
+                self._signals |= 1 << number
+        self._doubted: dict[Op, int] = defaultdict(int)
+        for earlier, later in doubts:
+            self._doubted[later] |= steps_of[earlier]
 
     def rivals(self, number: int) -> int:
         """The steps whose bytes lie near enough to this one's to ask about."""
-        pipe, found = self._outline.sites[number].step.pipe, 0
-        own = self._outline.on_pipe[pipe]
+        step = self._outline.sites[number].step
+        own, found = self._outline.on_pipe[step.pipe], self._doubted.get(step.op, 0)
         for access, extent in zip(self._accesses[number], self._extents[number], strict=True):
             readers, writers = self._near[extent]
             if access.writes:
@@ -67,7 +81,10 @@ class Conflicts:
             elif extent.space == "l0c":
                 found |= readers & ~own
             found |= writers
-        return found & ~own if pipe in self._in_order else found
+        # A signal in a pipe keeps its place among that pipe's ops.
+        if step.pipe in self._in_order or self._signals >> number & 1:
+            return found & ~own
+        return found & ~(own & self._signals)
 
     def among(self, number: int, steps: int, lag: Lag | None = None) -> Iterator[int]:
         """Those of the rivals `steps` that conflict with the later step `number`, latest first.
@@ -93,6 +110,8 @@ class Conflicts:
 
     def _conflict(self, earlier: int, later: int, lag: Lag | None) -> bool:
         sites = self._outline.sites
+        if self._doubted.get(sites[later].step.op, 0) >> earlier & 1:
+            return True
         two_pipes = sites[earlier].step.pipe != sites[later].step.pipe
         return any(
             self._meet(a.place, b.place, lag)

@@ -8,15 +8,17 @@ from ptosched.pto import editing
 from ptosched.pto.control import Loop
 from ptosched.pto.editing import Names
 from ptosched.pto.integers import Integers
-from ptosched.pto.sync.facts import ALL
+from ptosched.pto.module import Module
+from ptosched.pto.semantics.cores import has_sections, section_core
+from ptosched.pto.semantics.pipes import ALL
+from ptosched.pto.semantics.signals import barrier_text, flag_text
 from ptosched.pto.sync.lifetimes import Chain, End, Role
 from ptosched.pto.sync.outline import Body, Exit, Outline
 from ptosched.pto.sync.plan import Plan, Point
-from ptosched.pto.sync.signals import barrier_text, flag_text
 
 TAIL_MARK = "pto.auto_sync_tail_barrier"
 _TAIL_HINT = "pto.auto_sync_tail_hint"
-_COMPUTE, _BARRIER = -1, Role.WAIT + 0.5
+_BARRIER = Role.WAIT + 0.5
 
 
 def edits_for(outline: Outline, plan: Plan, chains: list[Chain], names: Names) -> list[Edit]:
@@ -38,6 +40,7 @@ class _Writer:
         self._integers = Integers(self._module)
         self._names = names
         self._values: dict[tuple[Body, str], str] = {}
+        self._computations: dict[Body, list[str]] = defaultdict(list)
 
     def flag(self, chain: Chain, end: End) -> None:
         events: list[int | str] = [*chain.ids]
@@ -50,14 +53,17 @@ class _Writer:
     def edits(self) -> list[Edit]:
         # A new `else` comes before whatever follows its `scf.if`, at the same place.
         points = sorted(self.lines, key=lambda point: bool(point.body.blocks))
-        edits = [edit for point in points for edit in self._gap(point)]
-        return edits + self._tail_barriers()
+        edits = [
+            editing.insert_before(self._source, _outermost(body.statements[0].op, body), lines)
+            for body, lines in self._computations.items()
+        ]
+        return edits + [edit for point in points for edit in self._gap(point)]
 
     def _rotating_id(self, body: Body, loop: Loop, ids: list[int]) -> str:
         def value(stem: str, text: str) -> str:
             if (body, text) not in self._values:
                 name = self._values[body, text] = self._names.fresh(f"sync_{stem}")
-                self.lines[Point(body, 0)].append((_COMPUTE, f"{name} = arith.{text} : index"))
+                self._computations[body].append(f"{name} = arith.{text} : index")
             return self._values[body, text]
 
         def constant(number: int) -> str:
@@ -81,12 +87,18 @@ class _Writer:
             return []
         if previous and not isinstance(previous, Exit):
             early = sum(order < Role.WAIT for order, _ in ordered) if following else len(lines)
-            edits = [editing.insert_after(source, previous.op, lines[:early])]
-            return edits + (
-                [editing.insert_before(source, following.op, lines[early:])] if following else []
-            )
+            edits = [
+                editing.insert_after(source, previous.op, self._on_core(previous.op, lines[:early]))
+            ]
+            lines = lines[early:]
+        else:
+            edits = []
         if following:
-            return [editing.insert_before(source, following.op, lines)]
+            lines = self._on_core(following.op, lines)
+            return [*edits, editing.insert_before(source, following.op, lines)]
+        if edits:
+            return edits
+        lines = self._on_core(body.owner.op, lines) if body.owner else lines
         if body.blocks:
             block = body.blocks[-1]
             terminated = bool(block.ops) and self._module.facts(block.ops[-1]).terminates
@@ -94,21 +106,37 @@ class _Writer:
         assert body.owner
         return [self._new_else(body.owner.op, lines)]
 
+    def _on_core(self, neighbour: Op, lines: list[str]) -> list[str]:
+        """In a function with sections, ptoas must be able to tell which core runs the lines."""
+        core = self._outline.core
+        if not (core and lines) or section_core(neighbour):
+            return lines
+        top = _outermost(neighbour, self._outline.top)
+        # ptoas makes a section of ops that only one core can run, and of what stands among them.
+        if not has_sections(top) and any(map(self._outline.kernel.core_of, (top, *top.walk()))):
+            return lines
+        step = editing.indent_step(self._source, neighbour)
+        return [f"pto.section.{core} {{", *(step + line for line in lines), "}"]
+
     def _new_else(self, branch: Op, lines: list[str]) -> Edit:
         source, at = self._source, branch.regions[0].end
         outer = source.newline + source.indent(branch.start)
         inner = outer + editing.indent_step(source, branch)
         return Edit(at, at, [" else {" + "".join(inner + line for line in lines) + outer + "}"])
 
-    def _tail_barriers(self) -> list[Edit]:
-        module, function = self._module, self._outline.function
-        hint = module.attribute(function, _TAIL_HINT)
-        marks = TAIL_MARK + (f', {_TAIL_HINT} = "{hint}"' if hint else "")
-        return [
-            editing.insert_at_end(
-                self._source, block, [f"{barrier_text(ALL)} {{{marks}}}"], terminated=True
-            )
-            for block in function.blocks()
-            if block.ops and block.ops[-1].name == "func.return"
-            if not any(module.attribute(op, TAIL_MARK) is not None for op in block.ops[-2:-1])
-        ]
+
+def _outermost(op: Op, body: Body) -> Op:
+    """The op of the body's own blocks that holds this one."""
+    return next((outer for outer in (op, *op.ancestors()) if outer.block in body.blocks), op)
+
+
+def tail_barriers(module: Module, function: Op) -> list[Edit]:
+    hint = module.attribute(function, _TAIL_HINT)
+    marks = TAIL_MARK + (f', {_TAIL_HINT} = "{hint}"' if hint else "")
+    line = f"{barrier_text(ALL)} {{{marks}}}"
+    return [
+        editing.insert_at_end(module.source, block, [line], terminated=True)
+        for block in function.blocks()
+        if block.ops and block.ops[-1].name == "func.return"
+        if not any(module.attribute(op, TAIL_MARK) is not None for op in block.ops[-2:-1])
+    ]

@@ -13,10 +13,10 @@ from ptosched.check.sync.trace import Access, Issue, Signalled, Skip, Trace, Tri
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.ops import Op
 from ptosched.pto.module import Module
-from ptosched.pto.sync import facts
-from ptosched.pto.sync.facts import ALL, PIPES
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.pipes import ALL, PIPES
+from ptosched.pto.semantics.signals import Barrier, Flag
 from ptosched.pto.sync.section import Estimate, Limit, PipeLoad, Signalling, Slot
-from ptosched.pto.sync.signals import Barrier, Flag
 
 _PATIENCE = Patience(ops=8_000, trips=8)
 _MAX_SLOTS = 20_000
@@ -90,7 +90,7 @@ class _Timer:
         if pipe not in PIPES:
             return
         size = max((_size(access.footprint) for access in issue.accesses), default=0)
-        cycles = facts.cycles(pipe, size)
+        cycles = pipes.cycles(pipe, size)
         earliest, inputs = self._by_data(issue, cycles)
         start, holder = self._free[pipe], self._held_by.pop(pipe, None)
         self._causes.append(_Cause(start.slot, None if start.slot in inputs else holder))

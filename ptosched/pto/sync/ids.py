@@ -7,8 +7,9 @@ from collections.abc import Mapping, Set
 from itertools import count
 from typing import NamedTuple
 
-from ptosched.pto.sync import facts, relief
-from ptosched.pto.sync.facts import ALL, Route
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.pipes import ALL, Route
+from ptosched.pto.sync import relief
 from ptosched.pto.sync.lifetimes import Chain, End, Lifetimes, Role
 from ptosched.pto.sync.outline import Exit, Outline, span
 from ptosched.pto.sync.plan import Pair, Plan, Point
@@ -36,8 +37,8 @@ def allocate(
     for pair in plan.pairs:
         routes[pair.route].append(pair)
     for route, pairs in routes.items():
-        barred = facts.reserved_ids(route) | taken.get(route, frozenset())
-        ids = [number for number in facts.event_ids() if number not in barred]
+        barred = pipes.avoided_ids(route) | taken.get(route, frozenset())
+        ids = [number for number in pipes.event_ids() if number not in barred]
         if not ids:
             result.shortages.append(Shortage(route, _stop_all(plan, pairs), len(pairs)))
             continue

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
-from ptosched.check.sync.verdict import Verdict, check
+from ptosched.check.sync.faults import Race
+from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.pto.module import Module
+from ptosched.pto.semantics.kernel import Kernel
 from ptosched.pto.sync import summary
-from ptosched.pto.sync.kernel import Kernel
+from ptosched.pto.sync.checked import synchronise_and_check
 from ptosched.pto.sync.plan import Point
 from ptosched.pto.sync.section import PipesSection
-from ptosched.pto.sync.synchronise import Insertion, has_flags, synchronise, wants_flags
+from ptosched.pto.sync.synchronise import Insertion, has_flags, unscoped_vector_ops, wants_flags
 
 
 @dataclass(frozen=True)
@@ -23,28 +25,37 @@ class InsertSync:
             _reject_unplanned(kernel, function, log)
         if log.failed:
             return Outcome(program.source)
-        insertions = synchronise(kernel, bare)
-        source = program.source.rewritten(e for one in insertions.values() for e in one.edits)
-        after = Kernel(program.reread(source)) if insertions else kernel
-        before_of = dict(zip(after.module.all_functions, program.all_functions, strict=True))
-
-        functions, results = summary.functions_to_check(after), []
-        summary.note_assumed_target(after, functions, log)
-        for insertion in insertions.values():
+        functions, results = summary.functions_to_check(kernel), []
+        done = synchronise_and_check(kernel, bare, functions)
+        summary.note_assumed_target(kernel, functions, log)
+        for insertion in done.insertions.values():
             _log_compromises(program, insertion, log)
-        for function in functions:
-            verdict, original = check(after, function), before_of[function]
-            if inserted := insertions.get(original):
+        for function, verdict in done.verdicts.items():
+            if inserted := done.insertions.get(function):
                 _log_check_of_own(verdict, log)
                 merged = sum(shortage.pairs for shortage in inserted.shortages)
                 results.append(summary.summarise(verdict, "inserted", merged))
-                continue
-            why = "has flags already" if has_flags(kernel, original) else "is not a tile kernel"
-            left = f"@{program.symbol(original)} {why}, so it is checked and left alone"
-            log.remark(program.locate(original), left)
-            summary.log_findings(verdict, log)
-            results.append(summary.summarise(verdict, "written"))
-        return Outcome(source, [PipesSection(results)])
+            else:
+                _log_left_alone(kernel, function, verdict, log)
+                results.append(summary.summarise(verdict, "written"))
+        return Outcome(done.kernel.module.source, [PipesSection(results)])
+
+
+def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log) -> None:
+    place, name = kernel.module.locate(function), kernel.module.symbol(function)
+    if has_flags(kernel, function):
+        log.remark(place, f"@{name} has flags already, so it is checked and left alone")
+    elif verdict.faults and (unscoped := unscoped_vector_ops(kernel, function)):
+        # Flags were asked for and are needed, so even a doubt must not end in success.
+        advice = "put it in a pto.vecscope, or pass on what 'ptoas --emit-vpto' makes of the kernel"
+        log.error(
+            place,
+            f"@{name} needs flags, which cannot stand among vector ops that are in no scope",
+            note(kernel.module.locate(unscoped[0]), f"the first such op; {advice}"),
+        )
+    else:
+        log.remark(place, f"@{name} is not a tile kernel, so it is checked and left alone")
+    summary.log_findings(verdict, log)
 
 
 def _reject_unplanned(kernel: Kernel, function: Op, log: Log) -> None:
@@ -79,11 +90,10 @@ def _log_compromises(module: Module, insertion: Insertion, log: Log) -> None:
 
 
 def _log_check_of_own(verdict: Verdict, log: Log) -> None:
-    """Doubts about run-time addresses are left out: the inserter has proved those apart."""
-    unproved = [f._replace(sure=True) if f.path is None else f for f in verdict.faults]
-    known = len(log.diagnostics)
-    summary.log_findings(verdict._replace(faults=unproved), log, suspicions=False)
-    if any(diagnostic.severity == "error" for diagnostic in log.diagnostics[known:]):
+    """The inserter answers for every path, so a race on one that no run took is an error too."""
+    faults = [f._replace(sure=True) if f.path is None else f for f in verdict.faults]
+    summary.log_findings(verdict._replace(faults=faults), log)
+    if any(f.sure and not (isinstance(f, Race) and f.between_cores) for f in faults):
         module, function = verdict.program.kernel.module, verdict.program.function
         cause = "unless it is in a function that this one calls, the fault is ptosched's own"
         place = module.locate(function)

@@ -14,7 +14,8 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from ptosched.pto.sync.facts import ALL, PIPES
+from ptosched.pto.semantics.pipes import ALL, PIPES
+from ptosched.pto.semantics.signals import Barrier
 from ptosched.pto.sync.outline import (
     Action,
     Body,
@@ -27,7 +28,6 @@ from ptosched.pto.sync.outline import (
     span,
 )
 from ptosched.pto.sync.plan import Pair, Plan, Point
-from ptosched.pto.sync.signals import Barrier
 
 Known = dict[str, int]
 NOTHING: Known = dict.fromkeys(PIPES, 0)

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from ptosched.pto.sync.facts import Route
+from ptosched.pto.semantics.pipes import Route
 from ptosched.pto.sync.knowledge import Walk
-from ptosched.pto.sync.outline import SECTIONS, Body, Statement
+from ptosched.pto.sync.outline import Body, Statement
 from ptosched.pto.sync.plan import Pair, Point, index_in
 
 
@@ -20,8 +20,6 @@ class Linker:
     def gather(self, statement: Statement) -> None:
         """Once its bodies are planned. Flags of different arms are made twins, first with first,
         so that one link reaches into every arm."""
-        if statement.op.name in SECTIONS:
-            return
         leaders: dict[tuple[Route, int], Pair] = {}
         for body in statement.inner:
             for route, pairs in self._unlinked(body).items():

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from ptosched.ir.ops import Block, Op
 from ptosched.pto.control import Loop, branch_of, loop_of
 from ptosched.pto.integers import Integers
-from ptosched.pto.sync.facts import ALL, PIPES
-from ptosched.pto.sync.kernel import Kernel, Step
-from ptosched.pto.sync.signals import Signal
+from ptosched.pto.semantics.cores import CORES, SECTIONS, has_sections
+from ptosched.pto.semantics.kernel import Kernel
+from ptosched.pto.semantics.pipes import ALL, PIPES, Core
+from ptosched.pto.semantics.signals import Signal
+from ptosched.pto.semantics.work import Step
 
 MAX_STEPS = 50_000
-SECTIONS = ("pto.section.cube", "pto.section.vector")
 _RUN_ONCE = ("scf.execute_region", "pto.fusion_region")
 _INDIVISIBLE = ("pto.ctrl_state_guard", "pto.section.simt")
 
@@ -92,8 +93,18 @@ class Site(NamedTuple):
     statement: Action
 
 
+def outlines(kernel: Kernel, function: Op) -> "list[Outline]":
+    """One for each kind of core, if the function has sections."""
+    if has_sections(function):
+        return [Outline(kernel, function, core) for core in CORES]
+    return [Outline(kernel, function, None)]
+
+
 class Outline:
-    def __init__(self, kernel: Kernel, function: Op) -> None:
+    """With a core, its sections count as part of the block around them, and the other's not."""
+
+    def __init__(self, kernel: Kernel, function: Op, core: Core | None) -> None:
+        self.core = core
         self.kernel = kernel
         self.function = function
         self.sites: list[Site] = []
@@ -121,7 +132,13 @@ class Outline:
     def _add(self, op: Op, body: Body) -> None:
         kernel, place = self.kernel, (op, body, len(body.statements), len(self.sites))
         indivisible = op.name in _INDIVISIBLE or kernel.module.facts(op).vector_scope
-        if op.regions and not indivisible:
+        if op.name in SECTIONS:
+            for block in op.blocks() if SECTIONS[op.name] == self.core else ():
+                for inner in block.ops:
+                    self._add(inner, body)
+        elif self.core and kernel.core_of(op) not in (None, self.core):
+            return
+        elif op.regions and not indivisible:
             self._compound(op, body)
         elif op.name == "scf.condition" and len(body.blocks) == 2:
             self._append(Exit(*place))
@@ -158,7 +175,7 @@ class Outline:
             return Repeat(*place, loop=loop, runs=runs, repeats=repeats), arms
         if op.name == "scf.while" and len(blocks) == 2 and _ends_in_condition(blocks[0]):
             return Repeat(*place, runs=True), [blocks]
-        if op.name in SECTIONS or (branch_of(op) and len(blocks) == 1):
+        if branch_of(op) and len(blocks) == 1:
             return Choice(*place), [*arms, []]
         if op.name in ("scf.if", "scf.index_switch", *_RUN_ONCE):
             return Choice(*place), arms

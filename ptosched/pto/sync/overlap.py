@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
-from ptosched.ir.affine import Affine, Interval, Unknown
+from ptosched.ir.affine import Affine, Interval, Terms, Unknown
+from ptosched.pto.semantics.places import Place
 from ptosched.pto.sync.addresses import Derived, defined_by, derived
 from ptosched.pto.sync.outline import Repeat
-from ptosched.pto.sync.places import Place
 
 _MAX_CASES = 64
+_MAX_SELECTS = 6
 _MAX_BRANCHES = 4
 _MAX_TERMS = 6
 
@@ -84,8 +86,8 @@ def _later(unknown: Unknown, lag: Lag) -> Affine:
     another = Affine.unknown(("later", unknown.identity), unknown.bounds)
     identity, loop = unknown.identity, lag.loop
     if isinstance(identity, Derived):
-        left, right = _in_later_trip(identity.left, lag), _in_later_trip(identity.right, lag)
-        return derived(identity.operation, left, right) or another
+        operands = (_in_later_trip(operand, lag) for operand in identity.operands)
+        return derived(identity.operation, *operands) or another
     if loop.loop and identity == (loop.loop.counter, "trip"):
         more = Interval(0, max(0, unknown.bounds.high - lag.trips))
         return same.plus(Affine(lag.trips)).plus(Affine.unknown("more", more).times(lag.or_more))
@@ -93,29 +95,58 @@ def _later(unknown: Unknown, lag: Lag) -> Affine:
     return same if value and not loop.op.name_start < value.start < loop.op.end else another
 
 
+Cycle = tuple[Terms, int]
+"""A sum of unknowns, and a modulus. All remainders of that sum plus a constant move together."""
+
+
 def _cases(form: Affine) -> Iterator[Affine]:
-    """The form for each value of its small remainders, which move together where they are of
-    one number plus different constants."""
-    groups: dict[tuple[object, int], list[tuple[int, int]]] = {}
-    rest = []
+    """The form for each value of its small remainders, and each arm of its selects."""
+    cycles = list(dict.fromkeys(_cycles(form)))
+    if math.prod(modulus for _, modulus in cycles) > _MAX_CASES:
+        cycles = []
+    for residues in product(*(range(modulus) for _, modulus in cycles)):
+        yield from _arms(_at(form, dict(zip(cycles, residues, strict=True))), _MAX_SELECTS)
+
+
+def _cycles(form: Affine) -> Iterator[Cycle]:
+    for unknown, _ in form.terms:
+        if isinstance(of := unknown.identity, Derived):
+            if of.operation == "rem":
+                yield of.operands[0].terms, of.operands[1].constant
+            elif of.operation in ("select", "eq", "lt"):
+                for operand in of.operands:
+                    yield from _cycles(operand)
+
+
+def _at(form: Affine, residues: dict[Cycle, int]) -> Affine:
+    total = Affine(form.constant)
     for unknown, factor in form.terms:
-        of = unknown.identity
+        of, part = unknown.identity, None
         if isinstance(of, Derived) and of.operation == "rem":
-            groups.setdefault((of.left.terms, of.right.constant), []).append(
-                (of.left.constant, factor)
-            )
-        else:
-            rest.append((unknown, factor))
-    if math.prod(modulus for _, modulus in groups) > _MAX_CASES:
+            dividend, modulus = of.operands[0], of.operands[1].constant
+            if (residue := residues.get((dividend.terms, modulus))) is not None:
+                part = Affine((residue + dividend.constant) % modulus)
+        elif isinstance(of, Derived) and of.operation in ("select", "eq", "lt"):
+            part = derived(of.operation, *(_at(operand, residues) for operand in of.operands))
+        total = total.plus((part or Affine.unknown(*unknown)).times(factor))
+    return total
+
+
+def _arms(form: Affine, depth: int) -> Iterator[Affine]:
+    selects = [
+        (unknown, factor, of)
+        for unknown, factor in form.terms
+        if isinstance(of := unknown.identity, Derived) and of.operation == "select"
+    ]
+    if not selects or len(selects) > depth:
         yield form
         return
-    for residues in product(*(range(modulus) for _, modulus in groups)):
-        total = sum(
-            (residue + constant) % modulus * factor
-            for residue, ((_, modulus), members) in zip(residues, groups.items(), strict=True)
-            for constant, factor in members
-        )
-        yield Affine(form.constant + total, frozenset(rest))
+    rest = form
+    for unknown, factor, _ in selects:
+        rest = rest.minus(Affine.unknown(*unknown).times(factor))
+    choices = ([arm.times(factor) for arm in of.operands[1:]] for _, factor, of in selects)
+    for chosen in product(*choices):
+        yield from _arms(reduce(Affine.plus, chosen, rest), depth - len(selects))
 
 
 def _combined(terms: list[tuple[int, Interval]]) -> list[tuple[int, Interval]]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptosched.pto.sync.facts import Route
+from ptosched.pto.semantics.pipes import Route
 from ptosched.pto.sync.outline import Body, Repeat, Statement
 
 

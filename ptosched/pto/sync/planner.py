@@ -8,8 +8,8 @@ question is asked again, so a pair that others imply is never made.
 from collections.abc import Hashable
 from functools import partial
 
-from ptosched.pto.sync.conflicts import MAX_LAG, Conflicts
-from ptosched.pto.sync.facts import ALL, PIPES
+from ptosched.pto.semantics.pipes import ALL, PIPES
+from ptosched.pto.sync.conflicts import MAX_LAG, Conflicts, Doubts
 from ptosched.pto.sync.knowledge import NOTHING, Known, Need, Waits, Walk
 from ptosched.pto.sync.links import Linker
 from ptosched.pto.sync.outline import Action, Body, Outline, Repeat, Statement, span
@@ -18,8 +18,8 @@ from ptosched.pto.sync.placement import Placer
 from ptosched.pto.sync.plan import Pair, Plan, Point
 
 
-def plan_of(outline: Outline) -> Plan:
-    planner = _Planner(outline)
+def plan_of(outline: Outline, doubts: Doubts) -> Plan:
+    planner = _Planner(outline, doubts)
     planner.fence()
     planner.body(outline.top)
     planner.plan.pairs = _without_outdone(planner.plan.pairs)
@@ -39,10 +39,10 @@ def _without_outdone(pairs: list[Pair]) -> list[Pair]:
 
 
 class _Planner:
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, doubts: Doubts) -> None:
         self.plan = Plan()
         self._outline = outline
-        self._conflicts = Conflicts(outline)
+        self._conflicts = Conflicts(outline, doubts)
         self._waits = Waits()
         self._linker = Linker()
         self._deferred = False

@@ -5,14 +5,15 @@ from collections import Counter
 from ptosched.check.sync.hazards import Touch, kind_of
 from ptosched.check.sync.messages import Messages
 from ptosched.check.sync.purposes import Purpose
-from ptosched.check.sync.trace import Trip
+from ptosched.check.sync.trace import in_other_trips
 from ptosched.check.sync.verdict import Verdict
-from ptosched.ir.diagnostics import Log
+from ptosched.ir.diagnostics import Log, Severity
 from ptosched.ir.ops import Op
 from ptosched.pto.module import Module
+from ptosched.pto.semantics.kernel import Kernel
+from ptosched.pto.semantics.pipes import ALL, PIPES
+from ptosched.pto.semantics.signals import Barrier
 from ptosched.pto.sync.estimate import buffer_name, estimate
-from ptosched.pto.sync.facts import ALL, PIPES
-from ptosched.pto.sync.kernel import Kernel
 from ptosched.pto.sync.section import (
     Check,
     FlagUse,
@@ -22,7 +23,6 @@ from ptosched.pto.sync.section import (
     Origin,
     Unchecked,
 )
-from ptosched.pto.sync.signals import Barrier
 
 _MAX_FAULTS = 20
 _RANK = {pipe: rank for rank, pipe in enumerate((*PIPES, ALL))}
@@ -48,17 +48,26 @@ def note_assumed_target(kernel: Kernel, functions: list[Op], log: Log) -> None:
         log.remark(kernel.module.locate(assumed), advice)
 
 
-def log_findings(verdict: Verdict, log: Log, suspicions: bool = True) -> None:
+def log_faults(verdict: Verdict, log: Log, worst: Severity = "error") -> None:
     messages, module = Messages(verdict.program), verdict.program.kernel.module
     faults = sorted(verdict.faults, key=lambda fault: (not fault.sure, fault.key[1].start))
-    faults = [fault for fault in faults if fault.sure or suspicions]
-    log.diagnostics += map(messages.diagnostic, faults[:_MAX_FAULTS])
+    for fault in faults[:_MAX_FAULTS]:
+        diagnostic = messages.diagnostic(fault)
+        log.diagnostics.append(diagnostic._replace(severity=worst) if fault.sure else diagnostic)
     if len(faults) > _MAX_FAULTS:
         more = f"{len(faults) - _MAX_FAULTS} more finding(s) in this function are not shown"
         log.remark(module.locate(verdict.program.function), more)
+
+
+def log_findings(verdict: Verdict, log: Log) -> None:
+    """The faults, and the gaps in the check that may hide one."""
+    log_faults(verdict, log)
+    module = verdict.program.kernel.module
     for gap in verdict.gaps:
         if gap.warns:
             log.warning(module.locate(gap.op), f"not checked: {gap.what}")
+    if remarked := next((gap for gap in verdict.gaps if gap.remarks), None):
+        log.remark(module.locate(remarked.op), remarked.what)
 
 
 def implied_flags(verdict: Verdict) -> list[Purpose]:
@@ -80,7 +89,7 @@ def summarise(verdict: Verdict, origin: Origin, merged: int = 0) -> FunctionResu
     errors = sum(fault.sure for fault in verdict.faults)
     check = Check(
         errors,
-        len(verdict.faults) - errors if origin == "written" else 0,
+        len(verdict.faults) - errors,
         verdict.runs,
         verdict.steps,
         verdict.steps_run,
@@ -115,11 +124,6 @@ def _hazard(module: Module, earlier: Touch, later: Touch) -> Hazard:
             touch.issue.step.op.name, module.line(touch.issue.step.op), touch.issue.step.pipe
         )
 
-    first, second = _trips(earlier.issue.trip), _trips(later.issue.trip)
-    carried = any(first.get(loop, number) != number for loop, number in second.items())
+    carried = in_other_trips(earlier.issue.trip, later.issue.trip)
     kind = kind_of(earlier.access, later.access)
     return Hazard(kind, buffer_name(later.access), at(earlier), at(later), carried)
-
-
-def _trips(trip: Trip | None) -> dict[Op, int]:
-    return {trip.loop: trip.number, **_trips(trip.outer)} if trip else {}

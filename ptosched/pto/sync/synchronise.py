@@ -8,15 +8,16 @@ from ptosched.ir.ops import Op
 from ptosched.ir.source import Edit
 from ptosched.pto.editing import Names
 from ptosched.pto.levels import Level, level_of
-from ptosched.pto.sync import facts
-from ptosched.pto.sync.emit import edits_for
-from ptosched.pto.sync.facts import ALL, Route
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.kernel import Kernel
+from ptosched.pto.semantics.pipes import ALL, Route
+from ptosched.pto.semantics.signals import Barrier, Flag
+from ptosched.pto.sync.conflicts import Doubts
+from ptosched.pto.sync.emit import edits_for, tail_barriers
 from ptosched.pto.sync.ids import Shortage, allocate
-from ptosched.pto.sync.kernel import Kernel
-from ptosched.pto.sync.outline import Outline
+from ptosched.pto.sync.outline import outlines
 from ptosched.pto.sync.plan import Point
 from ptosched.pto.sync.planner import plan_of
-from ptosched.pto.sync.signals import Barrier, Flag
 
 Ids = dict[Route, set[int]]
 
@@ -41,10 +42,21 @@ def wants_flags(kernel: Kernel, function: Op) -> bool:
     pipes = {step.pipe for op in function.walk() for step in kernel.work(op).steps}
     if not pipes or (pipes == {"S"} and function in kernel.called):
         return False
-    return level_of(kernel.module, function) not in (Level.VMI, Level.UNSCOPED)
+    level = level_of(kernel.module, function)
+    return level not in (Level.VMI, Level.UNSCOPED) or not unscoped_vector_ops(kernel, function)
 
 
-def synchronise(kernel: Kernel, functions: list[Op]) -> dict[Op, Insertion]:
+def unscoped_vector_ops(kernel: Kernel, function: Op) -> list[Op]:
+    facts = kernel.module.facts
+    return [
+        op
+        for op in function.walk()
+        if facts(op).level in ("vector", "vmi")
+        if not any(facts(outer).vector_scope for outer in op.ancestors())
+    ]
+
+
+def synchronise(kernel: Kernel, functions: list[Op], doubts: Doubts) -> dict[Op, Insertion]:
     """Callees come first, so that their callers can keep clear of their ids."""
     names, insertions = Names(kernel.module.source), {}
     used = {function: _own_ids(kernel, function) for function in kernel.module.all_functions}
@@ -53,16 +65,19 @@ def synchronise(kernel: Kernel, functions: list[Op]) -> dict[Op, Insertion]:
     for function in sorted(functions, key=lambda function: len(reached[function])):
         is_called = function in kernel.called
         taken: Ids = defaultdict(set)
-        for other in [*reached[function], *by_hand * is_called]:
+        for other in reached[function] + (by_hand if is_called else []):
             for route, ids in used[other].items():
                 taken[route] |= ids
-        outline = Outline(kernel, function)
-        plan = plan_of(outline)
-        chains, shortages = allocate(outline, plan, taken, frugal=is_called)
-        for chain in chains:
-            used[function][chain.pairs[0].route].update(chain.ids)
-        stops = [point for point, pipes in plan.barriers.items() if ALL in pipes]
-        insertions[function] = Insertion(edits_for(outline, plan, chains, names), shortages, stops)
+        insertion = insertions[function] = Insertion([], [], [])
+        for outline in outlines(kernel, function):
+            plan = plan_of(outline, doubts)
+            chains, shortages = allocate(outline, plan, taken, frugal=is_called)
+            for chain in chains:
+                used[function][chain.pairs[0].route].update(chain.ids)
+            insertion.edits.extend(edits_for(outline, plan, chains, names))
+            insertion.shortages.extend(shortages)
+            insertion.stops.extend(at for at, barriers in plan.barriers.items() if ALL in barriers)
+        insertion.edits.extend(tail_barriers(kernel.module, function))
     return insertions
 
 
@@ -79,7 +94,7 @@ def _own_ids(kernel: Kernel, function: Op) -> Ids:
     ids: Ids = defaultdict(set)
     for op in function.walk():
         if isinstance(flag := kernel.signal(op), Flag):
-            ids[flag.route].update([flag.id] if isinstance(flag.id, int) else facts.event_ids())
-        for route, number in kernel.work(op).own_flags:
-            ids[route].add(number)
+            ids[flag.route].update([flag.id] if isinstance(flag.id, int) else pipes.event_ids())
+        for own in kernel.work(op).own_flags:
+            ids[own.route].add(own.id)
     return ids

@@ -14,27 +14,38 @@ _VIEW = re.compile(
 )
 _LOCAL_SPACES = frozenset(["ub", "l1", "l0a", "l0b", "l0c", "bt", "fb"])
 
+Shape = tuple[int | None, ...]
+
 
 class Handle(NamedTuple):
-    """`element` is in bytes. It, and any size in `shape`, is None where the type does not say."""
+    """`element` is in bytes. It, and any size in a shape, is None where the type does not say."""
 
     kind: Literal["tile", "view", "pointer"]
     space: str
     element: int | None
-    shape: tuple[int | None, ...] = ()
+    element_type: str = ""
+    shape: Shape = ()
+    valid: Shape = ()
+    """The part of a tile that ops work on."""
     by_column: bool = False
     boxed: bool = False
     """Laid out in fractals, so that a window of it is not a few strided rows."""
-    padded: bool = False
+    row_plus_one: bool = False
     """Each row, or column, has room for one more element."""
+    pad: str = "0"
+    """What stands outside the valid shape."""
     slots: int = 1
+
+    @property
+    def is_integer(self) -> bool:
+        return syntax.integer_bits(self.element_type) is not None
 
 
 @lru_cache(maxsize=4096)
 def handle_of(text: str) -> Handle | None:
     """None for a type that stands for no memory."""
     if view := _VIEW.match(text):
-        return Handle("view", "gm", syntax.element_bytes(view[2]), _shape(view[1]))
+        return Handle("view", "gm", syntax.element_bytes(view[2]), view[2], _shape(view[1]))
     if (tile := _TILE.fullmatch(text)) and (handle := _tile(tile[1])):
         return handle
     if "tile_buf" in text:
@@ -42,31 +53,40 @@ def handle_of(text: str) -> Handle | None:
     if pointer := syntax.pointer_type(text):
         space = pointer.space or "gm"
         if space == "gm" or space in _LOCAL_SPACES:
-            return Handle("pointer", space, syntax.element_bytes(pointer.element))
+            return Handle("pointer", space, syntax.element_bytes(pointer.element), pointer.element)
     return None
 
 
-def _shape(text: str) -> tuple[int | None, ...]:
-    return tuple(None if size == "?" else int(size) for size in re.findall(r"\d+|\?", text))
+def _shape(text: str) -> Shape:
+    return tuple(None if size == "?" else int(size) for size in re.findall(r"\d{1,18}|\?", text))
 
 
 def _tile(text: str) -> Handle | None:
     fields = dict(_FIELD.findall(text))
     if {"loc", "dtype", "rows", "cols"} <= fields.keys():
-        space, element = fields["loc"], fields["dtype"]
+        word, element = fields["loc"], fields["dtype"]
         shape = _shape(f"{fields['rows'][:12]}x{fields['cols'][:12]}")
+        valid = _shape(f"{fields.get('v_row', '')}x{fields.get('v_col', '')}")
     elif short := _SHORT_TILE.search(text):
-        space, shape, element = short[1], _shape(short[2]), short[3]
+        word, shape, element = short[1], _shape(short[2]), short[3]
+        valid = _shape(fields.get("valid", ""))
     else:
         return None
+    space, by_column = syntax.memory_space(word), fields.get("blayout") == "col_major"
+    if space == "fb" and element.endswith("f8E8M0"):
+        # The scales of an MX product have a memory beside each operand's. Layout tells which.
+        space = "l0b_mx" if by_column else "l0a_mx"
     count = fields.get("count", "")
     return Handle(
         "tile",
-        syntax.memory_space(space),
+        space,
         syntax.element_bytes(element),
+        element,
         shape,
-        by_column=fields.get("blayout") == "col_major",
+        valid if len(valid) == len(shape) else shape,
+        by_column=by_column,
         boxed=fields.get("slayout", "none_box") != "none_box",
-        padded=fields.get("compact") in ("2", "row_plus_one"),
+        row_plus_one=fields.get("compact") in ("2", "row_plus_one"),
+        pad=fields.get("pad", "0"),
         slots=int(count[:4]) if count.isdecimal() else 1,
     )

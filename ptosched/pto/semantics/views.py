@@ -1,63 +1,22 @@
-"""The bytes that a tile, a view or a pointer stands for, and those that an op touches through it.
-
-This is what the ops mean, for whatever numbers the caller has: forms that hold before the run, in
-the inserter, and the values of one run, in the checker.
-"""
+"""The bytes that a tile, a view or a pointer stands for."""
 
 import re
-from collections.abc import Hashable, Sequence
-from typing import Literal, NamedTuple, Protocol
 
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.pto import syntax
-from ptosched.pto.sync.handles import Handle
-from ptosched.pto.sync.kernel import Kernel, Use
+from ptosched.pto.offsets import offset_unit
+from ptosched.pto.semantics.handles import Handle
+from ptosched.pto.semantics.kernel import Kernel
+from ptosched.pto.semantics.lanes import offset_operand
+from ptosched.pto.semantics.places import BLOCK, ONE, Numbers, Place, round_up
 
-Axis = tuple[Affine | None, Affine]
-"""How many steps, if that is known, and the bytes from one to the next."""
-
-_ONE = Affine(1)
-_BLOCK = 32
 _CUBE_ALIGNMENT = 512
 _WIDEST_ELEMENT = 8
 _OWN_BUFFER = re.compile(r"pto\.(declare_|tpop_from_|talloc_to_|alloc_)|memref\.alloc")
 _SAME_BYTES = frozenset(
     ["pto.castptr", "pto.tile_buf_addr", "pto.tensor_view_addr", "pto.treshape", "pto.bitcast"]
 )
-
-
-class Place(NamedTuple):
-    """The elements at `offset` plus some steps along each axis."""
-
-    space: str
-    buffer: Value | None
-    """Different buffers share no bytes. None is the space itself, with absolute addresses."""
-    offset: Affine
-    element: int
-    axes: tuple[Axis, ...] | None
-    """None where any byte of the allocation may be meant."""
-    certain: Literal["all", "first", "none"] = "all"
-    """Which of these bytes are known to be meant; the others only may be."""
-    allocation: tuple[Affine, int] | None = None
-    """The start and size of the tile that this lies in."""
-
-    def moved(self, distance: Affine) -> "Place":
-        return self._replace(offset=self.offset.plus(distance))
-
-    def anywhere(self) -> "Place":
-        return self._replace(axes=None, certain="none")
-
-
-class Numbers(Protocol):
-    def number(self, value: Value) -> Affine: ...
-
-    def product(self, left: Affine, right: Affine) -> Affine: ...
-
-    def guess(self, value: Value, part: Hashable, likely: int) -> Affine:
-        """A number that belongs to the value, and that the text does not give."""
-
-    def place(self, value: Value) -> Place: ...
 
 
 def outside_place(value: Value, handle: Handle, numbers: Numbers, separate: bool) -> Place:
@@ -92,29 +51,6 @@ def result_place(kernel: Kernel, value: Value, handle: Handle, numbers: Numbers)
     return place or source.anywhere()
 
 
-def touched(use: Use, numbers: Numbers, repeats: Sequence[Axis] = ()) -> Place:
-    """The bytes that an op touches through an operand. `repeats` come from loop registers."""
-    if use.operand is None:
-        return Place(use.space, None, Affine(), 1, None, "none")
-    place, extent = numbers.place(use.operand), use.extent
-    if place.axes is None or extent is None:
-        return place
-    if extent.scattered:
-        return place.anywhere()
-    if extent.offset:
-        place = place.moved(numbers.number(extent.offset).times(extent.unit or place.element))
-    if not (extent.factors or extent.scale):
-        return place._replace(element=1, axes=((None, _ONE),), certain="first")
-    length = Affine(extent.scale or place.element)
-    for factor in extent.factors:
-        length = numbers.product(length, numbers.number(factor))
-    rows = [(numbers.number(count), numbers.number(step)) for count, step in extent.rows]
-    if extent.gaps:
-        rows = [(count, gap.times(_BLOCK).plus(length)) for count, gap in rows]
-    certain = "first" if extent.masked and place.certain == "all" else place.certain
-    return place._replace(element=1, axes=(*repeats, *rows, (length, _ONE)), certain=certain)
-
-
 def _address(kernel: Kernel, op: Op) -> Value | None:
     """The integer that gives the result's address."""
     if not op.operands:
@@ -127,10 +63,8 @@ def _address(kernel: Kernel, op: Op) -> Value | None:
 
 
 def _view(kernel: Kernel, op: Op, source: Place, handle: Handle, numbers: Numbers) -> Place | None:
-    name, rest = (
-        op.name,
-        [numbers.number(value) for value in op.operands[1:] if not kernel.handle(value)],
-    )
+    name = op.name
+    rest = [numbers.number(value) for value in op.operands[1:] if not kernel.handle(value)]
     half = len(rest) // 2
     element = handle.element or source.element
     if name in _SAME_BYTES:
@@ -150,8 +84,10 @@ def _view(kernel: Kernel, op: Op, source: Place, handle: Handle, numbers: Number
         return _window(source, rest[:half], rest[half:], numbers)
     if name == "pto.subview":
         return _subview(kernel.module.header(op), source, handle, rest[:2], numbers)
-    step = kernel.post_update(op)
-    return source.moved(numbers.number(step).times(element)) if step else None
+    if kernel.module.facts(op).footprint:  # an access that returns its pointer, advanced
+        step, unit = offset_operand(kernel.module, op), offset_unit(kernel.module, op)
+        return source.moved(numbers.number(step).times(unit)) if step and unit else None
+    return None
 
 
 def _window(
@@ -189,7 +125,7 @@ def _retyped(source: Place, handle: Handle) -> Place | None:
 def _is_dense(place: Place) -> bool:
     size = place.element
     for count, stride in sorted(place.axes or (), key=lambda axis: axis[1].constant):
-        if count != _ONE and (count is None or count.terms or stride != Affine(size)):
+        if count != ONE and (count is None or count.terms or stride != Affine(size)):
             return False
         size *= count.constant if count else 1
     return True
@@ -199,9 +135,9 @@ def _tile(start: Place, handle: Handle) -> Place:
     element, shape = handle.element, handle.shape
     rows, columns = shape if len(shape) == 2 else (None, None)
     if element is None or rows is None or columns is None:
-        return start._replace(element=1, axes=((None, _ONE),), certain="first", allocation=None)
+        return start._replace(element=1, axes=((None, ONE),), certain="first", allocation=None)
     lines, length = (columns, rows) if handle.by_column else (rows, columns)
-    pitch = (length + handle.padded) * element
+    pitch = (length + handle.row_plus_one) * element
     axes = (Affine(lines), Affine(pitch)), (Affine(length), Affine(element))
     size = lines * pitch
     if handle.slots > 1:
@@ -215,5 +151,5 @@ def _tile(start: Place, handle: Handle) -> Place:
 
 def _slot_bytes(space: str, size: int) -> int:
     """ptoas aligns each slot of a multi-buffer as it would a tile."""
-    alignment = _CUBE_ALIGNMENT if space.startswith("l0") else _BLOCK
-    return -(-size // alignment) * alignment
+    alignment = _CUBE_ALIGNMENT if space.startswith("l0") else BLOCK
+    return round_up(size, alignment)

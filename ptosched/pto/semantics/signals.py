@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.module import Module
-from ptosched.pto.sync import facts
-from ptosched.pto.sync.facts import ALL, Route
+from ptosched.pto.semantics import pipes
+from ptosched.pto.semantics.pipes import ALL, Route
 
 
 class Flag(NamedTuple):
@@ -44,33 +44,39 @@ def read_signal(module: Module, op: Op) -> Signal | None:
     if op.name not in NAMES:
         return None
     shape = module.shape(op)
-    pipes = _pipes(shape)
+    named = _pipes(shape)
     is_flag = op.name in _SETS or op.name in _WAITS
-    if len(pipes) != 1 + is_flag:
+    if len(named) != 1 + is_flag:
         wanted = "two pipes" if is_flag else "one pipe"
         raise module.error(op, f"'{op.name}' must name {wanted}, such as PIPE_V")
     if op.name in _BARRIERS:
-        return Barrier(pipes[0])
-    if ALL in pipes:
+        return Barrier(named[0])
+    if ALL in named:
         raise module.error(op, f"'{op.name}' cannot name PIPE_ALL")
     if not is_flag:
-        return _lock(module, op, pipes[0])
+        return _lock(module, op, named[0])
     # The generic form sorts its attributes, which puts the destination first.
     if 0 <= shape.find("dst_") < shape.find("src_"):
-        pipes.reverse()
+        named.reverse()
     event = _EVENT.search(shape)
     if not (event or op.operands):
         raise module.error(op, f"'{op.name}' must name an event, such as EVENT_ID0")
-    return Flag(op.name in _SETS, (pipes[0], pipes[1]), int(event[1]) if event else op.operands[0])
+    return Flag(op.name in _SETS, (named[0], named[1]), int(event[1]) if event else op.operands[0])
+
+
+def pipes_named(signal: Signal | None) -> tuple[str, ...]:
+    if signal is None:
+        return ()
+    return signal.route if isinstance(signal, Flag) else (signal.pipe,)
 
 
 def flag_text(sets: bool, route: Route, event: int | str) -> str:
     """As ptoas prints it. `event` is a number, or the name of a value."""
     name = "pto.set_flag" if sets else "pto.wait_flag"
-    pipes = f"<PIPE_{route[0]}>, <PIPE_{route[1]}>"
+    ends = f"<PIPE_{route[0]}>, <PIPE_{route[1]}>"
     if isinstance(event, str):
-        return f"{name}_dyn[{pipes}, {event}]"
-    return f"{name}[{pipes}, <EVENT_ID{event}>]"
+        return f"{name}_dyn[{ends}, {event}]"
+    return f"{name}[{ends}, <EVENT_ID{event}>]"
 
 
 def barrier_text(pipe: str) -> str:
@@ -79,11 +85,11 @@ def barrier_text(pipe: str) -> str:
 
 @cache
 def _pipe_pattern() -> re.Pattern[str]:
-    return re.compile(rf"\b(?:VIRTUAL_)?PIPE_(\w+)|\b({'|'.join(facts.endpoints())})\b")
+    return re.compile(rf"\b(?:VIRTUAL_)?PIPE_(\w+)|\b({'|'.join(pipes.endpoints())})\b")
 
 
 def _pipes(shape: str) -> list[str]:
-    return [pipe or facts.endpoints()[word] for pipe, word in _pipe_pattern().findall(shape)]
+    return [pipe or pipes.endpoints()[word] for pipe, word in _pipe_pattern().findall(shape)]
 
 
 def _lock(module: Module, op: Op, pipe: str) -> Lock:

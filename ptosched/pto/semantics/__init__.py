@@ -1,0 +1,1 @@
+"""What PTO ops read, write and mean. Passes and checkers share this, and nothing else."""
