@@ -47,8 +47,12 @@ class Trial:
         return self._problem.timing.steps(self.order)
 
     @cached_property
+    def excess_by_set(self) -> Sequence[int]:
+        return self._problem.excess_of(self.order)
+
+    @property
     def excess(self) -> int:
-        return sum(self._problem.excess_of(self.order))
+        return sum(self.excess_by_set)
 
     @cached_property
     def lifetimes(self) -> Lifetimes:

@@ -11,7 +11,10 @@ from ptosched.sched.timing import Bound
 
 
 class Timed:
-    """One version of a scope. Each figure is worked out when first asked."""
+    """One version of a scope. Each figure is worked out when first asked.
+
+    `regions` give the pressure, and are as the next compiler will leave them.
+    """
 
     def __init__(
         self, clock: OutOfOrderClock | InOrderClock, orders: Orders, regions: Sequence[Trial]

@@ -1,18 +1,17 @@
 """All that is tried on one scope: reordering, unrolling, and clones where registers run out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptosched.ir.ops import Op
-from ptosched.ir.source import Edit, Location, Source
+from ptosched.ir.source import Edit, Location
 from ptosched.pto.control import Loop, loop_of
 from ptosched.pto.editing import Names
 from ptosched.pto.vector import unroll
-from ptosched.pto.vector.describe import Describer
-from ptosched.pto.vector.excerpt import excerpt
 from ptosched.pto.vector.remat import recomputed
 from ptosched.pto.vector.reorder import Plan
 from ptosched.pto.vector.scope import Scope
+from ptosched.pto.vector.versions import Versions
 from ptosched.sched.flow import Repeat, weighted
 from ptosched.sched.result import Rewrite
 
@@ -23,8 +22,10 @@ _TRIAL_SHARE = 0.15
 _LEAST_GAIN = 0.01
 # The ops that may be read again for one scope, over all the factors tried, for each unit of effort.
 _OPS_PER_EFFORT = 8_000
-# With a run-time count, unrolling must also lose nothing at these: a long remainder, many trips.
-_OTHER_TRIPS = (11, 64)
+# With a run-time count, unrolling must also lose nothing at these: nothing but a remainder, a long
+# remainder, many trips.
+_OTHER_TRIPS = (1, 3, 11, 64)
+_NO_GAIN = "the model sees no gain"
 
 
 class Version(NamedTuple):
@@ -35,13 +36,17 @@ class Version(NamedTuple):
 
 
 class Improver:
-    """`first` is the scope reordered. `best` may be a rewrite of it, made in an excerpt."""
+    """`input` is the scope as it came and `first` reordered. `best` may be a rewrite of that."""
 
     def __init__(self, scope: Scope, names: Names, effort: int, remat: bool, unrolls: bool) -> None:
         self._original, self._names, self._effort, self._remat = scope, names, effort, remat
         self._work = max(_OPS_PER_EFFORT, _REMAT_ROUNDS * len(scope.instrs)) * effort
-        self.first = self.best = Version(Plan(scope))
-        self.first.plan.search(effort)
+        self.versions = Versions(scope)
+        self.input, reordered = Plan(scope), Plan(scope)
+        reordered.search(effort)
+        if reordered.orders and not self.versions.survives_ptoas(reordered, self.input):
+            reordered = self.input
+        self.first = self.best = Version(reordered)
         self.refusals: list[Rewrite] = []
         module = scope.module
         nested = any(
@@ -63,34 +68,21 @@ class Improver:
                 original.start, original.end, [text[plan.scope.op.start : len(text) - after]]
             )
 
-    def _read(self, source: Source, factors: Mapping[Location, int]) -> Scope:
-        """The scope in an excerpt. Ops that it depends on come before it."""
-        module = self._original.module.reread(source)
-        place = self._original.module.locate(self._original.op)
-        ops = module.ops()
-        self._work -= len(ops)
-        op = next(op for op in ops if module.facts(op).vector_scope and module.locate(op) == place)
-        return Scope(Describer(module, self._original.describer.model), op, factors)
-
-    def _excerpt(self) -> Scope:
-        return self._read(excerpt(self._original.module, self._original.op), {})
-
-    def _in_order(self, plan: Plan) -> Scope:
-        """The plan's scope as its orders would write it, in an excerpt."""
-        scope = plan.scope
-        if scope is self._original:
-            scope = self._excerpt()
-        return self._read(scope.module.source.rewritten(plan.edits(scope)), scope.factors)
+    def _charged(self, scope: Scope) -> Scope:
+        """A version that has just been read, which the budget pays for."""
+        self._work -= len(scope.module.ops())
+        return scope
 
     def _with_clones(self, version: Version, share: float) -> Version:
         if not (self._remat and any(version.plan.cost.excess)):
             return version
-        scope, rewrites = self._in_order(version.plan), version.rewrites
+        scope, rewrites = self._charged(self.versions.in_order(version.plan)), version.rewrites
         for _ in range(_REMAT_ROUNDS):
             source, more = recomputed(scope, Names(scope.module.source, self._names))
             if not more:
                 break
-            scope, rewrites = self._read(source, scope.factors), (*rewrites, *more)
+            scope = self._charged(self.versions.read(source, scope.factors))
+            rewrites = (*rewrites, *more)
             if self._work <= 0:
                 break
         if rewrites == version.rewrites:
@@ -98,7 +90,10 @@ class Improver:
         plan = Plan(scope)
         plan.search(self._effort, share)
         lowers = sum(plan.cost.excess) < sum(version.plan.cost.excess)
-        return Version(plan, rewrites) if lowers and plan.cost.beats(version.plan.cost) else version
+        gains = lowers and plan.cost.beats(version.plan.cost)
+        if gains and self.versions.survives_ptoas(plan, version.plan):
+            return Version(plan, rewrites)
+        return version
 
     def _unroll_loops(self) -> None:
         """Loop by loop, each on top of the factors that were chosen before it."""
@@ -106,7 +101,7 @@ class Improver:
         if not inner:
             return
         module, integers = self._original.module, self._original.describer.addresses
-        scope = self._excerpt()
+        scope = self._charged(self.versions.excerpt())
         rated = self._rate(scope, ())
         for loop in inner:
             reason = unroll.obstacle(integers, loop)
@@ -116,18 +111,37 @@ class Improver:
             done = tuple(rewrite for rewrite in rated.rewrites if rewrite.kind == "unroll")
             for trial, rewrites in () if reason else self._unrollings(scope, place, done):
                 candidate = self._rate(trial, rewrites)
-                if _pays(candidate.plan, rated.plan):
+                if not (
+                    _pays(candidate.plan, rated.plan) and _is_robust(candidate.plan, before.plan)
+                ):
+                    continue
+                if self.versions.survives_ptoas(candidate.plan, rated.plan):
                     scope, rated = trial, candidate
+                else:
+                    reason = "it would need too many registers once ptoas hoists and merges ops"
             if rated is before:
-                reason = reason or "the model sees no gain"
-                self.refusals.append(
-                    Rewrite("not-unrolled", module.line(loop.op), f"not unrolled: {reason}")
-                )
+                self._refuse(place.line, reason or _NO_GAIN)
         if scope.factors:
-            plan = Plan(self._in_order(rated.plan))
-            plan.search(self._effort)
-            if _pays(plan, self.best.plan):
-                self.best = rated._replace(plan=plan)
+            self._keep_if_it_pays(rated)
+
+    def _keep_if_it_pays(self, unrolled: Version) -> None:
+        """With a full search on top of its trial order, or failing that as it is."""
+        searched = Plan(self.versions.in_order(unrolled.plan))
+        searched.search(self._effort)
+        best = self.best.plan
+        for plan in (searched, unrolled.plan):
+            if (
+                _pays(plan, best)
+                and _is_robust(plan, best)
+                and self.versions.survives_ptoas(plan, best)
+            ):
+                self.best = unrolled._replace(plan=plan)
+                return
+        for place in unrolled.plan.scope.factors:
+            self._refuse(place.line, _NO_GAIN)
+
+    def _refuse(self, line: int, reason: str) -> None:
+        self.refusals.append(Rewrite("not-unrolled", line, f"not unrolled: {reason}"))
 
     def _rate(self, scope: Scope, rewrites: tuple[Rewrite, ...]) -> Version:
         plan = Plan(scope)
@@ -147,7 +161,7 @@ class Improver:
                 return
             names = Names(module.source, self._names)
             source = unroll.unrolled(integers, loop, factor, scope.op, names)
-            trial = self._read(source, {**scope.factors, place: factor})
+            trial = self._charged(self.versions.read(source, {**scope.factors, place: factor}))
             fully = factor == integers.trip_count(loop)
             how = f"unrolls all {factor} trips" if fully else f"unrolls by {factor}"
             rewrites = (*done, Rewrite("unroll", place.line, how))
@@ -163,8 +177,11 @@ def _loops(scope: Scope) -> Iterator[Loop]:
 
 def _pays(candidate: Plan, current: Plan) -> bool:
     handicapped = candidate.cost._replace(cycles=int(candidate.cost.cycles * (1 + _LEAST_GAIN)) + 1)
-    if not handicapped.beats(current.cost):
-        return False
+    return handicapped.beats(current.cost)
+
+
+def _is_robust(candidate: Plan, current: Plan) -> bool:
+    """Whether the gain does not rest on the assumed count of a loop."""
     loops = (part for part, _ in weighted(current.scope.flow) if isinstance(part, Repeat))
     if candidate.cost.excess != current.cost.excess or all(x.trips is not None for x in loops):
         return True

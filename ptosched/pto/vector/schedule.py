@@ -12,7 +12,6 @@ from ptosched.pto.editing import Names
 from ptosched.pto.module import Module
 from ptosched.pto.vector.describe import Describer
 from ptosched.pto.vector.improve import Improver, Version
-from ptosched.pto.vector.reorder import Plan
 from ptosched.pto.vector.scope import Scope
 from ptosched.pto.vector.selection import TARGET, scopes_of, select
 from ptosched.sched.model import Model
@@ -73,7 +72,7 @@ def _checked(module: Module, improved: dict[Op, list[Improver]], log: Log) -> So
         log.warning(module.locate(function), f"{problem}; please report this", fault)
         del edits[function]
         for scope in improved[function]:
-            scope.first = scope.best = Version(Plan(scope.first.plan.scope))
+            scope.first = scope.best = Version(scope.input)
     return module.source.rewritten(e for made in edits.values() for e in made) if faults else source
 
 
@@ -118,11 +117,11 @@ def _result(
 
 
 def _scope_result(module: Module, improver: Improver) -> ScopeResult:
-    first, best = improver.first.plan, improver.best.plan
+    first, best, versions = improver.first.plan, improver.best.plan, improver.versions
     return ScopeResult(
         line=module.line(first.scope.op),
-        before=Timed(first.clock, {}, [result.before for result in first.results.values()]),
-        after=Timed(best.clock, best.orders, [result.after for result in best.results.values()]),
+        before=Timed(first.clock, {}, versions.final_regions(improver.input)),
+        after=Timed(best.clock, best.orders, versions.final_regions(best)),
         factors={place.line: factor for place, factor in best.scope.factors.items()},
     )
 

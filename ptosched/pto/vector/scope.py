@@ -7,6 +7,7 @@ from ptosched.ir.source import Location
 from ptosched.pto.control import Branch, Loop, branch_of, loop_of, yielded
 from ptosched.pto.vector.describe import Describer, op_of
 from ptosched.pto.vector.liveness import Liveness
+from ptosched.pto.vector.remainders import trip_shares
 from ptosched.sched.flow import Bind, Repeat, Stretch, size_of
 from ptosched.sched.instr import Instr
 from ptosched.sched.model import STRUCTURAL
@@ -27,7 +28,7 @@ class Scope:
     def __init__(self, describer: Describer, op: Op, factors: Mapping[Location, int] = {}) -> None:
         self.describer, self.module, self.op = describer, describer.module, op
         self.factors = factors
-        self._main_loops: set[Location] = set()
+        self._shares: dict[Op, Callable[[int], int]] = {}
         self.instrs: list[Instr] = []
         self.blocks: list[list[Stretch]] = []
         self.loop_around: dict[Stretch, Repeat] = {}
@@ -41,6 +42,7 @@ class Scope:
         }
 
     def _block(self, block: Block) -> _Parts:
+        self._shares.update(trip_shares(self.describer.addresses, block))
         instrs = [self.describer.instr(op) for op in block.ops]
         if self.module.has_implicit_terminator(block):
             instrs.append(Instr("scf.yield", 0, "boundary", STRUCTURAL, reason="terminator"))
@@ -73,22 +75,15 @@ class Scope:
     def _loop(self, loop: Loop) -> _Parts:
         body = [*self._block(loop.body), self._bind(loop.carried, loop.yielded)]
         trips = self.describer.addresses.trip_count(loop)
-        repeat = Repeat(self.module.line(loop.op), trips, body, share=self._share(loop))
+        repeat = Repeat(
+            self.module.line(loop.op), trips, body, share=self._shares.get(loop.op, int)
+        )
         self.loop_around.update((part, repeat) for part in body if isinstance(part, Stretch))
         enter, leave = (
             self._bind(loop.carried, loop.initial),
             self._bind(loop.op.results, loop.carried),
         )
         return [enter, repeat, leave]
-
-    def _share(self, loop: Loop) -> Callable[[int], int]:
-        """Of two loops at one place, the first runs whole groups and the second the rest."""
-        place = self.module.locate(loop.op)
-        factor = self.factors.get(place, 1)
-        if place in self._main_loops and factor > 1:
-            return lambda trips: trips % factor
-        self._main_loops.add(place)
-        return lambda trips: trips // factor
 
     def _branch(self, branch: Branch) -> _Parts:
         arms: list[_Parts] = [
