@@ -64,9 +64,15 @@ def _explain_level(
     message = (
         f"@{module.symbol(first)} is {level.value}{more}, so it has no vector scopes to schedule"
     )
-    placed = any(op.name == "pto.alloc_tile" and "addr" in module.shape(op) for op in first.walk())
+    flags = ["--pto-arch=a5", "--pto-backend=vpto"]
+    tiles = (op for op in first.walk() if op.name in ("pto.alloc_tile", "pto.alloc_multi_tile"))
+    if any("addr" in module.shape(op) for op in tiles):
+        flags.append("--pto-level=level3")
+    if level is Level.TILE:
+        # Without this, the lowered kernel has no flags, and races.
+        flags.append("--enable-insert-sync")
     command = (
-        f"ptoas --pto-arch=a5 --pto-backend=vpto{' --pto-level=level3' * placed} --emit-vpto "
+        f"ptoas {' '.join(flags)} --emit-vpto "
         f"{'-' if file == '<stdin>' else shlex.quote(file)} -o - | "
         f"ptosched --sched={'on' if apply else 'analyze'}"
     )
