@@ -111,6 +111,8 @@ class Rule:
                 return self.first.registers(first) != self.second.registers(second)
             case "other-opcode":
                 return find_opcode(first.name).name != find_opcode(second.name).name
+            case "no-chain":
+                return set(first.writes) != set(_accumulator(second))
             case "same-half":
                 return not _reads_only_other_half(first, second)
         return True

@@ -10,6 +10,7 @@ from ptosched.amdgpu.flow import Live, step_back
 from ptosched.amdgpu.hazards import Hazards
 from ptosched.amdgpu.machine import Classes, Machine
 from ptosched.amdgpu.memory_order import issue_order_edges
+from ptosched.amdgpu.operands import is_scalar
 from ptosched.amdgpu.program import Block, Function, Instruction, Unschedulable
 from ptosched.amdgpu.registers import register_use
 from ptosched.amdgpu.scoreboard import Ages, Scoreboard
@@ -52,14 +53,27 @@ def plan_function(
     source: Source, function: Function, model: Model, settings: Settings, live: Live
 ) -> Plan:
     """Raises Unschedulable for a function that must stay as it is."""
-    target = function.target
-    if function.is_allocated and (target.generation, target.wave_size) == ("gfx11", 64):
+    if function.is_allocated and function.target.generation == "gfx11" and _is_wave64(function):
         raise Unschedulable(function.start, "the hazards of wave64 code on gfx11 are not modelled")
     for instruction in function.instructions():
         if instruction.name in _COUNTS_VALUS:
             reason = f"'{instruction.name}' waits for a number of the instructions before it"
             raise Unschedulable(instruction.start, reason)
     return _Planner(source, function, model, settings, live).plan()
+
+
+def _is_wave64(function: Function) -> bool:
+    """A callee has no descriptor, and need not name VCC or EXEC; its masks still tell."""
+    if function.target.wave_size == 64:
+        return True
+    for instruction in function.instructions():
+        if instruction.name.endswith("exec_b64"):
+            return True
+        if not instruction.traits.isdisjoint(("select", "carry-in")):
+            mask = instruction.operands[-1].registers
+            if len(mask) == 2 and is_scalar(mask[0]):
+                return True
+    return False
 
 
 class _Planner:

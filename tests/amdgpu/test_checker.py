@@ -27,6 +27,7 @@ FILL = "buffer_load_dword v0, s[4:7], 0 offen lds"
 SCALAR_LOAD = "s_load_dword s2, s[0:1], 0"
 SCRATCH = "scratch_load_dword v2, v0, off"
 CALL = "s_swappc_b64 s[30:31], s[4:5]"
+MFMA = "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, 0"
 UNKNOWN = "v_future_b32 v20, v7"
 HINT = "s_delay_alu instid0(VALU_DEP_1)"
 
@@ -80,6 +81,7 @@ CASES = {
     "other half": ("gfx1030", ["v_mov_b32 v1, 0", "v_mov_b32 v1, 1", "v_add_f16 v1, v2, v2"], None, ["v_mov_b32 v1, 1", "v_mov_b32 v1, 0", "v_add_f16 v1, v2, v2"], "other values"),
     "xnack_mask": ("gfx90a", [LOAD, "s_mov_b64 s[0:1], xnack_mask"], None, ["s_mov_b64 s[0:1], xnack_mask", LOAD], "crossed"),
     "scalar order on gfx12": ("gfx1200", [ADD, MOVE, "v_mov_b32 v1, s3"], [MOVE, ADD, "v_mov_b32 v1, s3"], ["v_mov_b32 v1, s3", ADD, MOVE], "scalar register"),
+    "MFMA overwritten": ("gfx942", [MFMA, MOVE, f"{MFMA} blgp:1"], None, [MOVE, MFMA, f"{MFMA} blgp:1"], "another overwrites"),
     "unknown hazards": ("gfx942", [MOVE, ADD, UNKNOWN], None, [ADD, MOVE, UNKNOWN], "near this"),
 }  # fmt: skip
 # Two instructions that no register links, the wait between them, and words of the complaint.
