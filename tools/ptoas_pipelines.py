@@ -4,7 +4,8 @@ $PTOAS_BIN names the ptoas. Each kernel ends each pipeline in one of four ways:
 
   passed   ptoas accepts ptosched's output, and so does `ptosched --check-sync --werror`
   refused  ptoas refuses the kernel in the same pipeline without ptosched
-  racy     the check has findings on the flags that ptosched was given, the author's or ptoas's
+  racy     the check has findings on the flags that ptosched was given, the author's or ptoas's,
+           or two cores race
   failed   anything else; the exit status is then 1
 """
 
@@ -106,6 +107,8 @@ def _blame(pipeline: Pipeline, complaint: Complaint, given: bytes) -> Outcome:
     if pipeline.name == "vector":
         judges_given_flags = complaint.stage == "check"
     else:
+        if "race between cores" in complaint.message:  # which no flag can mend
+            return complaint.outcome("racy")
         # --insert-sync only checks a kernel that has flags. The races of any other are its own.
         has_flags = bool(_SYNCHRONISED.search(_code(given)))
         judges_given_flags = has_flags and complaint.stage != "last ptoas"

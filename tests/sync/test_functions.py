@@ -65,7 +65,7 @@ def test_no_flag_or_barrier_orders_one_core_after_another():
         pto.tload ins($out) outs($a)
         }"""
     (found,) = said(kernel(body, c="acc", a="f"), insert_sync=True)
-    assert found.startswith("error: RAW race: 'pto.tload' on MTE2")
+    assert found.startswith("error: RAW race between cores: 'pto.tload' on MTE2")
 
 
 def test_each_core_has_flags_of_its_own():

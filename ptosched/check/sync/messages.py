@@ -78,8 +78,9 @@ class Messages:
         kind = kind_of(race.earlier.access, race.later.access)
         doing = "reads" if kind in ("RAW", "RAR") else "writes"
         done = "reading" if kind in ("WAR", "RAR") else "writing"
+        what = "race between cores" if race.between_cores else "race"
         message = (
-            f"{'' if race.sure else 'possible '}{kind} race: {self._named(race.later)} {doing} "
+            f"{'' if race.sure else 'possible '}{kind} {what}: {self._named(race.later)} {doing} "
             f"{_bytes(race)} while {self._named(race.earlier)} at line "
             f"{self._module.line(first.step.op)} may still be {done} them"
         )
