@@ -64,7 +64,8 @@ def _reject_unplanned(kernel: Kernel, function: Op, log: Log) -> None:
         log.error(
             kernel.module.locate(tiles[0]),
             f"'{tiles[0].name}' has no address{others}, so which tiles overlap is not known; "
-            "plan memory first, with 'ptoas --emit-pto-ir FILE -o -', and pass that on",
+            f"plan memory first, with 'ptoas --pto-arch={kernel.target(function)} --emit-pto-ir "
+            "FILE -o -', and pass that on",
         )
 
 
