@@ -80,8 +80,8 @@ def _read(source: Source, input_format: Format, options: Options, log: Log) -> P
         from ptosched.amdgpu.mir import reader
 
         return reader.read(source, options.mcpu, options.function)
-    from ptosched.pto.module import read_module
-    from ptosched.pto.verifier import verify
+    from ptosched.pto.semantics.verifier import verify
+    from ptosched.pto.syntax.module import read_module
 
     module = read_module(source, options.pto_arch, options.function)
     verify(module, log)

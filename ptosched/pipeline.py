@@ -28,27 +28,29 @@ class Entry(NamedTuple):
 
 
 PASSES = (
-    Entry("expand-mad", lambda o: o.expand_mad, {"pto": "pto.ctrl.expand:ExpandMad"}),
-    Entry("optimize-ctrl", lambda o: o.optimize_ctrl, {"pto": "pto.ctrl.optimize:OptimizeCtrl"}),
-    Entry("insert-sync", lambda o: o.insert_sync, {"pto": "pto.sync.insert:InsertSync"}),
+    Entry("expand-mad", lambda o: o.expand_mad, {"pto": "passes.ctrl.expand:ExpandMad"}),
+    Entry("optimize-ctrl", lambda o: o.optimize_ctrl, {"pto": "passes.ctrl.optimize:OptimizeCtrl"}),
+    Entry("insert-sync", lambda o: o.insert_sync, {"pto": "passes.sync.insert:InsertSync"}),
     Entry(
         "analyze-pipes",
         lambda o: o.sched == "analyze" and not o.insert_sync,
-        {"pto": "pto.sync.analyze:AnalyzePipes"},
+        {"pto": "passes.sync.analyze:AnalyzePipes"},
         required=False,
     ),
     Entry(
         "sched",
         lambda o: o.sched != "off",
         {
-            "pto": "pto.vector.schedule:Schedule",
+            "pto": "passes.vector.schedule:Schedule",
             "amdgpu": "amdgpu.schedule:Schedule",
             "mir": "amdgpu.mir.schedule:Schedule",
         },
     ),
-    Entry("check-sync", lambda o: o.check_sync, {"pto": "pto.sync.check:CheckSync"}),
+    Entry("check-sync", lambda o: o.check_sync, {"pto": "passes.sync.check:CheckSync"}),
     Entry(
-        "validate-emission", lambda o: o.validate_emission, {"pto": "pto.emission:ValidateEmission"}
+        "validate-emission",
+        lambda o: o.validate_emission,
+        {"pto": "passes.emission:ValidateEmission"},
     ),
 )
 

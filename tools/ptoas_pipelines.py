@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from ptosched.pto.syntax import without_comments
+from ptosched.pto.syntax.spelling import without_comments
 
 Verdict = Literal["passed", "refused", "racy", "failed"]
 

@@ -19,11 +19,11 @@ from typing import Any
 
 from ptosched.files import read_source
 from ptosched.ir.diagnostics import Log
-from ptosched.pto.module import read_module
-from ptosched.pto.vector.describe import Describer
-from ptosched.pto.vector.schedule import MODELS
-from ptosched.pto.vector.scope import Scope
-from ptosched.pto.vector.selection import scopes_of, select
+from ptosched.passes.vector.describe import Describer
+from ptosched.passes.vector.schedule import MODELS
+from ptosched.passes.vector.scope import Scope
+from ptosched.passes.vector.selection import scopes_of, select
+from ptosched.pto.syntax.module import read_module
 from ptosched.sched.clock import OutOfOrderClock
 from ptosched.sched.flow import Bind, Flow, Stretch, weighted
 from ptosched.sched.instr import Instr, Order, Reg

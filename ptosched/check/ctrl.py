@@ -11,20 +11,12 @@ refutes is weakened, and the function is run again; a fault counts once no guess
 from collections.abc import Hashable
 from itertools import zip_longest
 
-from ptosched.check.ctrl_cases import (
-    Cases,
-    Split,
-    choose,
-    combine,
-    either_of,
-    forget,
-    given,
-)
+from ptosched.check.ctrl_cases import Cases, Split, choose, combine, either_of, forget, given
 from ptosched.check.ctrl_machine import MAX_CASES, Fault, Machine, Word, pruned
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.pto.constants import Constants
-from ptosched.pto.control import Loop, branch_of, loop_of
-from ptosched.pto.ctrl.registers import Register
+from ptosched.passes.ctrl.registers import Register
+from ptosched.pto.semantics.constants import Constants
+from ptosched.pto.semantics.control import Loop, branch_of, loop_of
 
 Version = tuple[Constants, Op]
 """A function, with the constants of its module."""

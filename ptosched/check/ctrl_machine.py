@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ptosched.check.ctrl_cases import Cases, answer_to, choose, combine, given, leaves
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.pto import arithmetic
-from ptosched.pto.constants import Constants
-from ptosched.pto.control import Loop, branch_of, yielded
-from ptosched.pto.ctrl.registers import Register
+from ptosched.passes.ctrl.registers import Register
+from ptosched.pto.semantics import arithmetic
+from ptosched.pto.semantics.constants import Constants
+from ptosched.pto.semantics.control import Loop, branch_of, yielded
 
 _ONES = 2**64 - 1
 MAX_CASES = 128

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ptosched.check.ctrl_machine import Fault, guard_numbers
 from ptosched.ir.ops import Op, Value, walk
-from ptosched.pto import syntax
-from ptosched.pto.constants import Constants
-from ptosched.pto.module import Module
+from ptosched.pto.semantics.constants import Constants
+from ptosched.pto.syntax import spelling
+from ptosched.pto.syntax.module import Module
 
 _ONES = 2**64 - 1
 _SEMANTIC = re.compile(r"pto\.mad(_mx)?(_acc|_bias)?")
@@ -146,7 +146,7 @@ def _unpacked(constants: Constants, value: Value, old_names: set[str]) -> _Packe
         return None
     if op.name in ("arith.extui", "arith.index_cast"):
         written = constants.module.shape(op).partition(":")[2].split()[0]
-        return left.placed((1 << (syntax.integer_bits(written) or 0)) - 1, 0)
+        return left.placed((1 << (spelling.integer_bits(written) or 0)) - 1, 0)
     if op.name == "arith.ori":
         return left.joined(right)
     if op.name == "arith.andi" and not right.parts:

@@ -1,6 +1,6 @@
 """--audit-ops for PTO: how the op table classes each op."""
 
-from ptosched.pto.optable import op_table
+from ptosched.pto.dialect.optable import op_table
 from ptosched.sched.instr import ROLES
 
 

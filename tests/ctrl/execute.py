@@ -4,7 +4,7 @@ import operator
 import re
 
 from ptosched.ir.source import Source
-from ptosched.pto.module import Module
+from ptosched.pto.syntax.module import Module
 
 ONES = 2**64 - 1
 BINARY = {

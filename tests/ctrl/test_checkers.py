@@ -12,9 +12,9 @@ from ctrl.nests import BOUNDS, Nest
 import ptosched
 from ptosched.check.ctrl import check_state
 from ptosched.check.ctrl_mad import check_expansion
-from ptosched.pto.constants import Constants
-from ptosched.pto.ctrl import expand, lowering
-from ptosched.pto.ctrl.registers import Override, registers
+from ptosched.passes.ctrl import expand, lowering
+from ptosched.passes.ctrl.registers import Override, registers
+from ptosched.pto.semantics.constants import Constants
 
 OPTIMIZE = ptosched.Options(optimize_ctrl=True, input_format="pto")
 EXPAND = ptosched.Options(expand_mad=True, input_format="pto")

@@ -8,8 +8,8 @@ from ctrl.execute import ONES, Run, read
 
 import ptosched
 from ptosched.ir.limits import MAX_NESTING
-from ptosched.pto import optable
-from ptosched.pto.ctrl import registers
+from ptosched.passes.ctrl import registers
+from ptosched.pto.dialect import optable
 
 ALL = ptosched.Options(
     expand_mad=True, optimize_ctrl=True, validate_emission=True, input_format="pto"

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 import ptosched
-from ptosched.pto.ctrl.section import (
+from ptosched.passes.ctrl.section import (
     Accesses,
     Blocker,
     Cause,

@@ -7,7 +7,7 @@ import pytest
 
 import ptosched
 from ptosched.ir.source import Source
-from ptosched.pto.module import Module
+from ptosched.pto.syntax.module import Module
 
 
 def ops_as_mlir_counts_them(module):

@@ -3,7 +3,7 @@ from vector.kernels import kernel
 
 import ptosched
 from ptosched.ir.source import Source
-from ptosched.pto.module import Module
+from ptosched.pto.syntax.module import Module
 
 SYNCHRONISATION = """record_event wait_event barrier_sync set_flag wait_flag set_flag_dyn
 wait_flag_dyn get_buf get_buf_dyn rls_buf rls_buf_dyn barrier sync.set sync.wait cmo.cacheinvalid

@@ -6,7 +6,7 @@ import pytest
 from sync.small import WINDOW, findings, inserted, kernel, said
 
 import ptosched
-from ptosched.pto.sync import conflicts
+from ptosched.passes.sync import conflicts
 
 INSERT = ptosched.Options(insert_sync=True, werror=True)
 TILE = "!pto.tile_buf<vec, 4x64xf32>"

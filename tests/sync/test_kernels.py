@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import ptosched
-from ptosched.pto.optable import op_table
-from ptosched.pto.semantics import pipes
-from ptosched.pto.sync import checked
-from ptosched.pto.sync.synchronise import synchronise
+from ptosched.passes.sync import checked
+from ptosched.passes.sync.synchronise import synchronise
+from ptosched.pto.dialect.optable import op_table
+from ptosched.pto.pipes import pipetable
 
 TOP = Path(__file__).parents[2]
 EXP, RING = ((TOP / "examples/sync" / name).read_text() for name in ("exp.pto", "ring.pto"))
@@ -26,9 +26,9 @@ def function_report(text, options=INSERT):
 
 
 def test_every_rule_names_ops_and_pipes_that_exist():
-    assert set(pipes.rules()) <= set(op_table())
-    steps = [step for rules in pipes.rules().values() for rule in rules for step in rule.steps]
-    assert {step.pipe for step in steps} == set(pipes.PIPES)
+    assert set(pipetable.rules()) <= set(op_table())
+    steps = [step for rules in pipetable.rules().values() for rule in rules for step in rule.steps]
+    assert {step.pipe for step in steps} == set(pipetable.PIPES)
     assert {letter for s in steps for letter in s.ins + s.outs + s.tiles} == set("rwxst-")
 
 

@@ -7,9 +7,9 @@ import pytest
 from sync.small import NZ, findings, inserted, kernel, said
 
 import ptosched
-from ptosched.pto.optable import op_table
-from ptosched.pto.semantics import pipes
-from ptosched.pto.semantics.forms import CONDITIONS
+from ptosched.pto.dialect.optable import op_table
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.forms import CONDITIONS
 
 ON_CHIP = "%fifo = pto.initialize_l2l_pipe {dir_mask = 1, slot_num = 4} (%i0 : i64) -> !pto.pipe"
 IN_GM = (
@@ -20,9 +20,12 @@ POP, FREE = "pto.tpop(${}, $fifo)", "pto.tfree($fifo)"
 
 def test_every_tile_op_has_an_entry_with_a_source():
     tile_ops = {name for name, facts in op_table().items() if facts.level == "tile"}
-    assert tile_ops <= set(pipes.rules())
+    assert tile_ops <= set(pipetable.rules())
     entries = [
-        r for table in (pipes.rules(), pipes.flag_rules()) for own in table.values() for r in own
+        r
+        for table in (pipetable.rules(), pipetable.flag_rules())
+        for own in table.values()
+        for r in own
     ]
     assert all(re.search(r"\.(hpp|td|md|cpp)|npu/|comm/", entry.source) for entry in entries)
     assert {entry.match.when for entry in entries} - {""} == set(CONDITIONS)
@@ -34,11 +37,13 @@ def test_the_table_has_every_flag_and_scratch_of_the_reference(corpus):
         for target, entry in zip(("a3", "a5"), (targets["a2a3"], targets["a5"]), strict=True):
             if not entry or entry["flags"] == "unknown":
                 continue
-            own = [r for r in pipes.flag_rules().get(name, ()) if r.match.target in ("", target)]
+            own = [
+                r for r in pipetable.flag_rules().get(name, ()) if r.match.target in ("", target)
+            ]
             routes = {w for r in own for w in (*r.before, *r.inside, *r.after, *r.per_tile)}
             wanted = {route.replace("->", " ") for f in entry["flags"] for route in f["routes"]}
             assert routes == wanted, (name, target)
-            rules = [r for r in pipes.rules().get(name, ()) if r.match.target in ("", target)]
+            rules = [r for r in pipetable.rules().get(name, ()) if r.match.target in ("", target)]
             assert any(r.hidden_scratch for r in rules) == bool(entry["hidden_scratch"])
 
 

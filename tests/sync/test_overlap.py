@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ptosched.check.sync.footprint import Footprint, normalised, shared_bytes
 from ptosched.ir.affine import Affine
-from ptosched.pto.semantics.places import Place
-from ptosched.pto.sync.overlap import may_meet
+from ptosched.pto.analysis.dependences import may_meet
+from ptosched.pto.memory.places import Place
 
 AXES = st.lists(st.tuples(st.integers(1, 6), st.sampled_from([-16, 1, 4, 7, 16, 64])), max_size=3)
 WINDOWS = st.tuples(st.integers(0, 200), st.sampled_from([1, 2, 4]), AXES)

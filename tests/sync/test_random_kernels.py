@@ -9,10 +9,10 @@ from sync.random_kernels import random_kernel
 
 import ptosched
 from ptosched.ir.source import Source
-from ptosched.pto.module import Module
-from ptosched.pto.semantics import pipes
-from ptosched.pto.semantics.kernel import Kernel
-from ptosched.pto.sync.synchronise import synchronise
+from ptosched.passes.sync.synchronise import synchronise
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.syntax.module import Module
 
 ADDED = re.compile(r" *(pto\.(set_flag|wait_flag|barrier).*|%sync_.*|\} else \{)\n")
 
@@ -58,7 +58,7 @@ def test_inserted_flags_are_right_on_random_paths(seed):
 @pytest.mark.parametrize("seed", [*range(100, 130), 384, 577, 586, 649])
 @pytest.mark.parametrize("ids", [1, 3])
 def test_they_stay_right_when_ids_run_out(monkeypatch, seed, ids):
-    monkeypatch.setattr(pipes, "event_ids", lambda: range(ids))
+    monkeypatch.setattr(pipetable, "event_ids", lambda: range(ids))
     synchronised = with_flags(random_kernel(seed))
     assert fault_in(synchronised, runs=8) is None
     assert not re.search(rf"EVENT_ID[{ids}-9]", synchronised)

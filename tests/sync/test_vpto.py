@@ -5,9 +5,9 @@ from sync.small import findings, kernel, said
 
 from ptosched.ir.affine import Affine
 from ptosched.ir.source import Source
-from ptosched.pto.module import Module
-from ptosched.pto.semantics.kernel import Kernel
-from ptosched.pto.sync.addresses import Addresses
+from ptosched.pto.analysis.pointers import Addresses
+from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.syntax.module import Module
 
 SPACES = ("ub", "l1", "l0a", "l0b", "l0c", "bt", "fb")
 POINTERS = "".join(f"%{s} = pto.castptr %i4096 : i64 -> !pto.ptr<f16, {s}>\n" for s in SPACES[:4])

@@ -4,7 +4,7 @@ import re
 from random import Random
 
 from ptosched.ir.source import Source
-from ptosched.pto.module import Module
+from ptosched.pto.syntax.module import Module
 
 V, M, P = "!pto.vreg<64xf32>", "!pto.mask<b32>", "!pto.ptr<f32, ub>"
 

@@ -6,8 +6,8 @@ from vector.kernels import kernel
 import ptosched
 from ptosched.check.vector import find_fault
 from ptosched.ir.source import Source
-from ptosched.pto.module import Module
-from ptosched.pto.vector import reorder
+from ptosched.passes.vector import reorder
+from ptosched.pto.syntax.module import Module
 
 
 def fault(old, new, factor=None, arguments=""):

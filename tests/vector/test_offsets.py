@@ -5,8 +5,8 @@ from vector.kernels import kernel
 
 from ptosched.check.vector import find_fault
 from ptosched.ir.source import Source
-from ptosched.pto.addresses import Addresses
-from ptosched.pto.module import Module
+from ptosched.pto.analysis.vector_addresses import Addresses
+from ptosched.pto.syntax.module import Module
 
 BYTES = "!pto.ptr<ui8, ub>"
 START = f"""

@@ -10,11 +10,11 @@ from vector.kernels import behaviour, random_kernel
 import ptosched
 from ptosched.check.vector import find_fault
 from ptosched.ir.source import Source
-from ptosched.pto.editing import permute
-from ptosched.pto.module import Module
-from ptosched.pto.vector.describe import Describer, op_of
-from ptosched.pto.vector.schedule import MODELS
-from ptosched.pto.vector.scope import Scope
+from ptosched.passes.vector.describe import Describer, op_of
+from ptosched.passes.vector.schedule import MODELS
+from ptosched.passes.vector.scope import Scope
+from ptosched.pto.syntax.editing import permute
+from ptosched.pto.syntax.module import Module
 from ptosched.sched.model_file import load_model
 from ptosched.sched.strategy import Strategy, list_schedule
 

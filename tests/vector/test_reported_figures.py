@@ -9,7 +9,7 @@ import pytest
 from vector.kernels import kernel, random_kernel
 
 import ptosched
-from ptosched.pto.vector.versions import Versions
+from ptosched.passes.vector.versions import Versions
 
 IN_ORDER = str(Path(__file__).parent.parent / "lit/schedule/Inputs/in-order.toml")
 MASK_LIMIT = 7

@@ -6,7 +6,7 @@ import pytest
 from vector.kernels import kernel
 
 import ptosched
-from ptosched.pto.vector.schedule import MODELS
+from ptosched.passes.vector.schedule import MODELS
 
 LOAD = "%x0 = pto.vlds %in[%c0] : $P -> $V\n"
 STORE = "pto.vsts %x0, %out[%c0], %all : $V, $P, $M\n"

@@ -18,18 +18,10 @@ from ptosched.check.sync.hazards import Rules, Touch
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Event, Issue
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.semantics.pipes import ALL, PIPES, Route
-from ptosched.pto.semantics.signals import Barrier, Flag, Lock
-from ptosched.pto.semantics.work import Step
-from ptosched.pto.sync.outline import (
-    Action,
-    Body,
-    Exit,
-    Order,
-    Outline,
-    Repeat,
-    Statement,
-)
+from ptosched.pto.pipes.outline import Action, Body, Exit, Order, Outline, Repeat, Statement
+from ptosched.pto.pipes.pipetable import ALL, PIPES, Route
+from ptosched.pto.pipes.signals import Barrier, Flag, Lock
+from ptosched.pto.pipes.work import Step
 
 State = dict[Hashable, int]
 _MAX_PAIRS_PER_STEP = 64

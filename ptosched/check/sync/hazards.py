@@ -9,9 +9,9 @@ from ptosched.check.sync.numbers import Atoms
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Access, Issue, Signalled, in_other_trips
 from ptosched.ir.affine import Affine
-from ptosched.pto.semantics import pipes
-from ptosched.pto.semantics.cores import declared_core
-from ptosched.pto.semantics.signals import pipes_named
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.cores import declared_core
+from ptosched.pto.pipes.signals import pipes_named
 
 Kind = Literal["RAW", "WAR", "WAW", "RAR"]
 
@@ -48,14 +48,14 @@ class Rules:
         self._declared_core = cache(partial(declared_core, program.kernel.module))
         self.target = program.kernel.target(program.function)
         self.target_is_assumed = program.kernel.target_is_assumed(program.function)
-        self.in_order = pipes.in_order(self.target)
+        self.in_order = pipetable.in_order(self.target)
         self.cores_synchronise = any(op.name.startswith(_BETWEEN_CORES) for op in program.ops)
 
     def missing_pipe(self, event: Signalled) -> str | None:
         """One that the flag or barrier names, and that its core does not have."""
         core = event.core or self._declared_core(event.op)
-        named = (pipe for pipe in pipes_named(event.signal) if pipe in pipes.PIPES)
-        return next((pipe for pipe in named if core and pipe not in pipes.pipes_of(core)), None)
+        named = (pipe for pipe in pipes_named(event.signal) if pipe in pipetable.PIPES)
+        return next((pipe for pipe in named if core and pipe not in pipetable.pipes_of(core)), None)
 
     def conflict(self, earlier: Touch, later: Touch) -> bool:
         """Whether two accesses of one core need ordering if they share bytes."""

@@ -13,11 +13,12 @@ from ptosched.check.sync.trace import Decision, Issue, Signalled, Skip, Trace, T
 from ptosched.check.sync.values import Values
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.pto.control import Loop, loop_of
-from ptosched.pto.semantics import flow, pipes
-from ptosched.pto.semantics.cores import SECTIONS
-from ptosched.pto.semantics.signals import Barrier, Signal
-from ptosched.pto.semantics.work import Step
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.cores import SECTIONS
+from ptosched.pto.pipes.signals import Barrier, Signal
+from ptosched.pto.pipes.work import Step
+from ptosched.pto.semantics import flow
+from ptosched.pto.semantics.control import Loop, loop_of
 
 _CASE = re.compile(r"\bcase\s+(-?\d{1,18})")
 _TRIPS_WORTH_TRYING = (0, 1, 2, 3, 4, 7)
@@ -73,7 +74,7 @@ class _Machine:
         self._limit = _MAX_OPS + len(program.ops)
         self._trip: Trip | None = None
         self._calls = [program.function]
-        self._section: pipes.Core | None = None
+        self._section: pipetable.Core | None = None
 
     def region(self, block: Block, arguments: Sequence[Datum]) -> list[Datum]:
         """Run from a region's first block to the one that ends it."""
@@ -115,7 +116,7 @@ class _Machine:
                 accesses = self._values.accesses(step, work)
                 self.trace.events.append(Issue(step, work, accesses, self._trip, self._core(op)))
 
-    def _core(self, op: Op) -> pipes.Core | None:
+    def _core(self, op: Op) -> pipetable.Core | None:
         return (self._section or self._kernel.core_of(op)) if self._program.has_sections else None
 
     def _may_enter(self, callee: Op) -> bool:
@@ -131,7 +132,7 @@ class _Machine:
                 guessed = self.trace.atoms.is_callers(form) or self.trace.atoms.is_guessed(
                     form.terms
                 )
-                number = concrete(form) % pipes.event_ids()[-1] if guessed else concrete(form)
+                number = concrete(form) % pipetable.event_ids()[-1] if guessed else concrete(form)
                 self._values.marks.append(((op, number), 0))
         self.trace.events.append(Signalled(op, signal, number, guessed, self._trip, self._core(op)))
 

@@ -9,9 +9,9 @@ from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Decision, Trip
 from ptosched.ir.diagnostics import Diagnostic, note
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.semantics import pipes
-from ptosched.pto.semantics.pipes import Route
-from ptosched.pto.semantics.signals import Flag, Lock, barrier_text, flag_text
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.pipetable import Route
+from ptosched.pto.pipes.signals import Flag, Lock, barrier_text, flag_text
 
 _SHOWN = 6
 _TILE_WORDS = {
@@ -129,17 +129,17 @@ class Messages:
         taken = {s.id for s in signals if isinstance(s, Flag) and s.route == route}
         own = (flag for op in self._program.ops for flag in kernel.work(op).own_flags)
         taken |= {flag.id for flag in own if flag.route == route}
-        free = (n for n in pipes.event_ids() if n not in taken | pipes.avoided_ids(route))
+        free = (n for n in pipetable.event_ids() if n not in taken | pipetable.avoided_ids(route))
         return next(free, 0)
 
     def _flag(self, fault: FlagFault) -> tuple[str, tuple[Diagnostic, ...]]:
         event, signal = fault.event, fault.event.signal
-        words = {"flag": f"buffer id {event.id}", "last": str(pipes.buffer_ids()[-1])}
+        words = {"flag": f"buffer id {event.id}", "last": str(pipetable.buffer_ids()[-1])}
         if isinstance(signal, Flag):
             words = {
                 "flag": f"event {event.id} of {signal.route[0]}->{signal.route[1]}",
                 "pipe": signal.route[1],
-                "last": str(pipes.event_ids()[-1]),
+                "last": str(pipetable.event_ids()[-1]),
                 "set": flag_text(True, signal.route, event.id),
                 "wait": flag_text(False, signal.route, event.id),
             }

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ptosched.ir.affine import Affine, Interval, Terms
 from ptosched.ir.ops import Value
-from ptosched.pto import arithmetic
+from ptosched.pto.semantics import arithmetic
 
 SMALL_MODULUS = 8
 DIVISIONS = frozenset(["divsi", "divui", "floordivsi", "ceildivsi", "ceildivui"])

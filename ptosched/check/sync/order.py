@@ -16,9 +16,9 @@ from ptosched.check.sync.hazards import Rules, Touch, meeting
 from ptosched.check.sync.purposes import Purposes
 from ptosched.check.sync.trace import Issue, Signalled, Skip, Trace
 from ptosched.ir.ops import Op
-from ptosched.pto.semantics import pipes
-from ptosched.pto.semantics.pipes import ALL, PIPES, Core, Route
-from ptosched.pto.semantics.signals import Barrier, Flag, Lock
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.pipetable import ALL, PIPES, Core, Route
+from ptosched.pto.pipes.signals import Barrier, Flag, Lock
 
 Clock = dict[str, int]
 
@@ -220,7 +220,7 @@ class Replay:
         else:
             if event.guessed:
                 self._guessed.add(signal.route)
-            if event.id not in pipes.event_ids():
+            if event.id not in pipetable.event_ids():
                 self._flag_fault("bad-id", event, None)
             (self._set if signal.sets else self._wait)(event, signal)
 
@@ -267,7 +267,7 @@ class Replay:
     def _lock(self, event: Signalled, lock: Lock) -> None:
         if self._rules.target != "a5":
             self._flag_fault("no-locks", event, None)
-        if event.id not in pipes.buffer_ids():
+        if event.id not in pipetable.buffer_ids():
             self._flag_fault("bad-id", event, None)
         holder = self._held.pop(event.id, None)
         if lock.gets:

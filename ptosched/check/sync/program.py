@@ -5,11 +5,10 @@ from functools import cached_property
 
 from ptosched.check.sync.steady import Datum
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.pto import arithmetic
-from ptosched.pto.semantics import flow
-from ptosched.pto.semantics.cores import SECTIONS
-from ptosched.pto.semantics.kernel import Kernel
-from ptosched.pto.semantics.signals import Barrier
+from ptosched.pto.pipes.cores import SECTIONS
+from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.pipes.signals import Barrier
+from ptosched.pto.semantics import arithmetic, flow
 
 CORE_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
 ARRAY_GETS = ("pto.eventid_array_get", "pto.local_array_get")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ptosched.check.sync.hazards import Touch
 from ptosched.check.sync.trace import Signalled
 from ptosched.ir.ops import Op
-from ptosched.pto.semantics.pipes import Route
-from ptosched.pto.semantics.signals import Flag
+from ptosched.pto.pipes.pipetable import Route
+from ptosched.pto.pipes.signals import Flag
 
 
 class Purpose(NamedTuple):

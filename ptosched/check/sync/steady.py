@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ptosched.ir.affine import Affine
-from ptosched.pto.semantics.places import Place
+from ptosched.pto.memory.places import Place
 
 Datum = Affine | Place | None
 Mark = tuple[Hashable, int]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ptosched.check.sync.footprint import Footprint
 from ptosched.check.sync.numbers import Atoms
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.semantics.pipes import Core
-from ptosched.pto.semantics.signals import Signal
-from ptosched.pto.semantics.work import Step, Work
+from ptosched.pto.pipes.pipetable import Core
+from ptosched.pto.pipes.signals import Signal
+from ptosched.pto.pipes.work import Step, Work
 
 
 class Trip(NamedTuple):

@@ -17,11 +17,12 @@ from ptosched.check.sync.steady import Datum, Mark
 from ptosched.check.sync.trace import Access
 from ptosched.ir.affine import Affine, Terms
 from ptosched.ir.ops import Op, Value
-from ptosched.pto import arithmetic
-from ptosched.pto.semantics import pipes, views
-from ptosched.pto.semantics.lanes import COUNTED_MASKS, REGISTER_BYTES
-from ptosched.pto.semantics.places import Place
-from ptosched.pto.semantics.work import Step, Work
+from ptosched.pto.memory import views
+from ptosched.pto.memory.lanes import COUNTED_MASKS, REGISTER_BYTES
+from ptosched.pto.memory.places import Place
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.work import Step, Work
+from ptosched.pto.semantics import arithmetic
 
 _COMPARISONS = frozenset(["cmpi", "minsi", "minui", "maxsi", "maxui"])
 _AIMS_PER_OP = 3
@@ -230,7 +231,7 @@ class Values:
     def _footprint(self, place: Place) -> Footprint | None:
         if place not in self._footprints:
             touched = _measured(place)
-            room = pipes.capacity(self._kernel.target(self._program.function), place.space)
+            room = pipetable.capacity(self._kernel.target(self._program.function), place.space)
             # Sizes that no memory holds come from inputs that the function cannot take.
             if touched and room and room < touched.end - touched.start < ENDLESS // 2:
                 touched = None

@@ -17,12 +17,12 @@ from ptosched.check.sync.program import Program
 from ptosched.check.sync.purposes import Purpose, Purposes
 from ptosched.check.sync.trace import Issue, Trace
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.semantics import cube
-from ptosched.pto.semantics.cores import CORES
-from ptosched.pto.semantics.kernel import Kernel
-from ptosched.pto.semantics.pipes import ALL, Core
-from ptosched.pto.semantics.work import Step
-from ptosched.pto.sync.outline import outlines
+from ptosched.pto.memory import cube
+from ptosched.pto.pipes.cores import CORES
+from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.pipes.outline import outlines
+from ptosched.pto.pipes.pipetable import ALL, Core
+from ptosched.pto.pipes.work import Step
 
 _EVEN_INPUTS = (0, 1, 2, 3, 5)
 _SMALL_INPUTS = (0, 1, 2, 3, 4, 5, 9)

@@ -16,7 +16,7 @@ from ptosched.check.vector.terms import Terms
 from ptosched.ir.diagnostics import Diagnostic, note
 from ptosched.ir.ops import Op
 from ptosched.ir.source import Location
-from ptosched.pto.module import Module
+from ptosched.pto.syntax.module import Module
 
 
 def find_fault(

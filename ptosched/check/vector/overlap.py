@@ -10,10 +10,10 @@ from typing import NamedTuple
 from ptosched.check.vector.terms import Terms
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op
-from ptosched.pto import syntax
-from ptosched.pto.module import Module
-from ptosched.pto.offsets import offset_unit
-from ptosched.pto.optable import footprint_bytes
+from ptosched.pto.dialect.optable import footprint_bytes
+from ptosched.pto.memory.offsets import offset_unit
+from ptosched.pto.syntax import spelling
+from ptosched.pto.syntax.module import Module
 
 
 class Touch(NamedTuple):
@@ -30,8 +30,8 @@ def displaced(terms: Terms, operands: Sequence[int], unit: int | None) -> Affine
     """The first pointer among the operands, moved by the operand after it, in `unit`s of bytes."""
     for pointer, offset in pairwise(operands):
         written = terms.types[pointer]
-        if syntax.pointer_type(written):
-            if unit and syntax.is_flat(written) and terms.bits(offset):
+        if spelling.pointer_type(written):
+            if unit and spelling.is_flat(written) and terms.bits(offset):
                 return terms.form(pointer).plus(terms.form(offset).times(unit))
             break
     return None
@@ -39,7 +39,7 @@ def displaced(terms: Terms, operands: Sequence[int], unit: int | None) -> Affine
 
 def touch(module: Module, op: Op, term: int, operands: Sequence[int], terms: Terms) -> Touch:
     facts, header = module.facts(op), module.header(op)
-    pointers = [(p, kind) for p in operands if (kind := syntax.pointer_type(terms.types[p]))]
+    pointers = [(p, kind) for p in operands if (kind := spelling.pointer_type(terms.types[p]))]
     if facts.memory == "any" or len(pointers) != 1:
         return Touch(term, facts.memory != "read")
     pointer, (element, space) = pointers[0]
@@ -47,14 +47,14 @@ def touch(module: Module, op: Op, term: int, operands: Sequence[int], terms: Ter
     start = displaced(terms, operands, offset_unit(module, op)) if facts.footprint else None
     if start is None:
         return anywhere
-    if any(map(syntax.pointer_type, module.result_types(op)[-1:])):
+    if any(map(spelling.pointer_type, module.result_types(op)[-1:])):
         start = terms.form(pointer)
     elif header.count("POST_UPDATE") > header.count("NO_POST_UPDATE"):
         return anywhere
     if facts.footprint == "element":
-        size = syntax.element_bytes(element)
+        size = spelling.element_bytes(element)
     else:
-        size = footprint_bytes(facts.footprint, syntax.distribution(header))
+        size = footprint_bytes(facts.footprint, spelling.distribution(header))
     return anywhere._replace(start=start, size=size) if size else anywhere
 
 

@@ -18,10 +18,11 @@ from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.diagnostics import note
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.ir.source import Location
-from ptosched.pto import arithmetic, syntax
-from ptosched.pto.control import Loop, loop_of
-from ptosched.pto.module import Module
-from ptosched.pto.offsets import offset_unit
+from ptosched.pto.memory.offsets import offset_unit
+from ptosched.pto.semantics import arithmetic
+from ptosched.pto.semantics.control import Loop, loop_of
+from ptosched.pto.syntax import spelling
+from ptosched.pto.syntax.module import Module
 
 _NO_MEANING = re.compile(r",\s*ptosched\.copy = \d+ : i32|ptosched\.copy = \d+ : i32,?|\s+")
 _INTEGER_WORDS = re.compile(r"nsw|nuw|exact")
@@ -106,10 +107,10 @@ class Replay:
         header, written = self._module.shape(op), self._module.type_of(op.results[0])
         if name == "constant":
             written = written or "i1" * (header.strip() in ("true", "false"))
-            number = arithmetic.literal(header) if syntax.integer_bits(written) else None
+            number = arithmetic.literal(header) if spelling.integer_bits(written) else None
             return None if number is None else self._terms.constant(number, written)
         words = header if name == "cmpi" else " ".join(_INTEGER_WORDS.findall(header))
-        is_integer = syntax.integer_bits(written)
+        is_integer = spelling.integer_bits(written)
         return self._terms.integer(name, words, operands, written) if is_integer else None
 
     def _move(self, op: Op, operands: list[int]) -> int:
@@ -135,7 +136,7 @@ class Replay:
         written = (name for kind, name in facts.state if kind in ("write", "clobber"))
         self._writers.update(dict.fromkeys(written, term))
         self._effect = term if is_effect else self._effect
-        if is_fence or (facts.memory and (facts.order or syntax.is_volatile(module.header(op)))):
+        if is_fence or (facts.memory and (facts.order or spelling.is_volatile(module.header(op)))):
             self._epoch = term
         elif facts.memory:
             epoch, access = self.epochs[self._epoch], touch(module, op, term, operands, terms)
@@ -167,16 +168,16 @@ class Replay:
         terms, facts = self._terms, self._module.facts(op)
         if op.name in _POINTER_CASTS and len(operands) == len(results) == 1:
             ends = [terms.types[term] for term in (*operands, *results)]
-            spaces = {pointer.space for end in ends if (pointer := syntax.pointer_type(end))}
+            spaces = {pointer.space for end in ends if (pointer := spelling.pointer_type(end))}
             whole = (
-                syntax.is_flat(e) if syntax.pointer_type(e) else syntax.integer_bits(e) == 64
+                spelling.is_flat(e) if spelling.pointer_type(e) else spelling.integer_bits(e) == 64
                 for e in ends
             )
             if len(spaces) == 1 and all(whole):
                 terms.set_form(results[0], terms.form(operands[0]))
         elif facts.footprint or op.name == "pto.addptr":
             for result in results:
-                if syntax.pointer_type(terms.types[result]):
+                if spelling.pointer_type(terms.types[result]):
                     unit = offset_unit(self._module, op)
                     terms.set_form(result, displaced(terms, operands, unit))
 

@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Sequence
 
 from ptosched.ir.affine import Affine, Interval
-from ptosched.pto import arithmetic, syntax
+from ptosched.pto.semantics import arithmetic
+from ptosched.pto.syntax import spelling
 
 _MAX_UNKNOWNS = 64
 _MAX_NUMBER = 2**80
@@ -29,7 +30,7 @@ class Terms:
         return term
 
     def bits(self, term: int) -> int | None:
-        return syntax.integer_bits(self.types.get(term, ""))
+        return spelling.integer_bits(self.types.get(term, ""))
 
     def form(self, term: int) -> Affine:
         if term not in self.forms:
@@ -50,7 +51,7 @@ class Terms:
             self.set_form(term, form)
 
     def constant(self, number: int, written_type: str) -> int:
-        number = arithmetic.signed(number, syntax.integer_bits(written_type) or 64)
+        number = arithmetic.signed(number, spelling.integer_bits(written_type) or 64)
         term = self.value(self.of("constant", number, written_type), 0, written_type)
         self.set_form(term, Affine(number))
         return term

@@ -1,1 +1,1 @@
-"""What PTO ops read, write and mean. Passes and checkers share this, and nothing else."""
+"""What ops compute and how they are put together: typed views, types, integers and control flow."""

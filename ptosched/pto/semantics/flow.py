@@ -3,8 +3,8 @@
 import re
 
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.pto import arithmetic
-from ptosched.pto.module import Module
+from ptosched.pto.semantics import arithmetic
+from ptosched.pto.syntax.module import Module
 
 _SUCCESSOR = re.compile(r"(\^[\w$.-]+)\s*(?:\(([^()]*)\))?")
 

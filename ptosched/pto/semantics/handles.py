@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from ptosched.pto import syntax
+from ptosched.pto.syntax import spelling
 
 _TILE = re.compile(r"(?:!pto\.(?:multi_)?tile_buf\s*)?<(.*)>", re.DOTALL)
 _SHORT_TILE = re.compile(r"\b(\w+)\s*,\s*((?:(?:\d{1,12}|\?)\s*x\s*)+)([^,<>\s]+)")
@@ -38,22 +38,24 @@ class Handle(NamedTuple):
 
     @property
     def is_integer(self) -> bool:
-        return syntax.integer_bits(self.element_type) is not None
+        return spelling.integer_bits(self.element_type) is not None
 
 
 @lru_cache(maxsize=4096)
 def handle_of(text: str) -> Handle | None:
     """None for a type that stands for no memory."""
     if view := _VIEW.match(text):
-        return Handle("view", "gm", syntax.element_bytes(view[2]), view[2], _shape(view[1]))
+        return Handle("view", "gm", spelling.element_bytes(view[2]), view[2], _shape(view[1]))
     if (tile := _TILE.fullmatch(text)) and (handle := _tile(tile[1])):
         return handle
     if "tile_buf" in text:
         return Handle("tile", "ub", None)
-    if pointer := syntax.pointer_type(text):
+    if pointer := spelling.pointer_type(text):
         space = pointer.space or "gm"
         if space == "gm" or space in _LOCAL_SPACES:
-            return Handle("pointer", space, syntax.element_bytes(pointer.element), pointer.element)
+            return Handle(
+                "pointer", space, spelling.element_bytes(pointer.element), pointer.element
+            )
     return None
 
 
@@ -72,7 +74,7 @@ def _tile(text: str) -> Handle | None:
         valid = _shape(fields.get("valid", ""))
     else:
         return None
-    space, by_column = syntax.memory_space(word), fields.get("blayout") == "col_major"
+    space, by_column = spelling.memory_space(word), fields.get("blayout") == "col_major"
     if space == "fb" and element.endswith("f8E8M0"):
         # The scales of an MX product have a memory beside each operand's. Layout tells which.
         space = "l0b_mx" if by_column else "l0a_mx"
@@ -80,7 +82,7 @@ def _tile(text: str) -> Handle | None:
     return Handle(
         "tile",
         space,
-        syntax.element_bytes(element),
+        spelling.element_bytes(element),
         element,
         shape,
         valid if len(valid) == len(shape) else shape,

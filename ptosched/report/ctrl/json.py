@@ -1,6 +1,6 @@
 """The CTRL report as JSON."""
 
-from ptosched.pto.ctrl.section import CtrlSection, FunctionResult
+from ptosched.passes.ctrl.section import CtrlSection, FunctionResult
 
 
 def render(section: CtrlSection) -> dict[str, object]:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ptosched.ir.diagnostics import printable
-from ptosched.pto.ctrl.section import Accesses, Cause, CtrlSection, FunctionResult, Status
+from ptosched.passes.ctrl.section import Accesses, Cause, CtrlSection, FunctionResult, Status
 
 _STATUSES: dict[Status, tuple[str, str]] = {
     "optimized": ("optimised and checked", "green"),

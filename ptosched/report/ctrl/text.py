@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptosched.pto.ctrl.section import Accesses, CtrlSection
+from ptosched.passes.ctrl.section import Accesses, CtrlSection
 
 
 def render(section: CtrlSection) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptosched.pto.sync.section import PipesSection
+from ptosched.passes.sync.section import PipesSection
 from ptosched.report.graphviz import Box, Digraph, Link
 from ptosched.report.pipes.words import listed, op_at
 

@@ -1,6 +1,6 @@
 """The pipes report as data."""
 
-from ptosched.pto.sync.section import Estimate, FlagUse, FunctionResult, PipesSection
+from ptosched.passes.sync.section import Estimate, FlagUse, FunctionResult, PipesSection
 
 
 def render(section: PipesSection) -> dict[str, object]:

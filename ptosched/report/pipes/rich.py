@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ptosched.ir.diagnostics import printable
-from ptosched.pto.sync.section import Check, Estimate, FunctionResult, Origin, PipesSection
+from ptosched.passes.sync.section import Check, Estimate, FunctionResult, Origin, PipesSection
 from ptosched.report.pipes import words
 from ptosched.report.pipes.words import counted, listed
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptosched.pto.sync.section import Estimate, FlagUse, FunctionResult, PipesSection
+from ptosched.passes.sync.section import Estimate, FlagUse, FunctionResult, PipesSection
 from ptosched.report.pipes.words import listed, op_at
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptosched.pto.sync.section import PipesSection, Slot
+from ptosched.passes.sync.section import PipesSection, Slot
 from ptosched.report.perfetto import Arrow, Slice, Timeline
 from ptosched.report.pipes.words import short
 

@@ -1,6 +1,6 @@
 """Phrases that several views of the pipes report share."""
 
-from ptosched.pto.sync.section import FlagUse, OpAt
+from ptosched.passes.sync.section import FlagUse, OpAt
 
 
 def short(op: str) -> str:

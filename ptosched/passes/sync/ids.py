@@ -1,0 +1,169 @@
+"""Event ids. Each route is a set of intervals to colour, with at most eight colours."""
+
+import heapq
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping, Set
+from itertools import count
+from typing import NamedTuple
+
+from ptosched.passes.sync import relief
+from ptosched.passes.sync.lifetimes import Chain, End, Lifetimes, Role
+from ptosched.passes.sync.plan import Pair, Plan, Point
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.outline import Exit, Outline, span
+from ptosched.pto.pipes.pipetable import ALL, Route
+
+
+class Shortage(NamedTuple):
+    """A route that ran out of ids, where it first did, and how many pairs had to give way."""
+
+    route: Route
+    point: Point
+    pairs: int
+
+
+class Allocation(NamedTuple):
+    chains: list[Chain]
+    shortages: list[Shortage]
+
+
+def allocate(
+    outline: Outline, plan: Plan, taken: Mapping[Route, Set[int]], frugal: bool
+) -> Allocation:
+    """Ids in `taken` are left alone. A frugal function leaves as many as it can to its callers."""
+    lifetimes, result = Lifetimes(outline), Allocation([], [])
+    routes: dict[Route, list[Pair]] = defaultdict(list)
+    for pair in plan.pairs:
+        routes[pair.route].append(pair)
+    for route, pairs in routes.items():
+        barred = pipetable.avoided_ids(route) | taken.get(route, frozenset())
+        ids = [number for number in pipetable.event_ids() if number not in barred]
+        if not ids:
+            result.shortages.append(Shortage(route, _stop_all(plan, pairs), len(pairs)))
+            continue
+        fitter = _Fitter(outline, lifetimes, pairs, ids)
+        chains = fitter.fit(frugal)
+        _stretch(outline, lifetimes, chains)
+        result.chains.extend(chains)
+        if fitter.changed:
+            first = next(iter(fitter.changed))
+            result.shortages.append(
+                Shortage(route, Point(first.body, first.before), len(fitter.changed))
+            )
+    return result
+
+
+def _stop_all(plan: Plan, pairs: list[Pair]) -> Point:
+    points = [Point(pair.body, pair.after + 1) for pair in pairs]
+    for point in points:
+        plan.barriers[point] = [ALL]
+    return points[0]
+
+
+class _Fitter:
+    def __init__(
+        self, outline: Outline, lifetimes: Lifetimes, pairs: list[Pair], ids: list[int]
+    ) -> None:
+        self.changed: dict[Pair, None] = {}
+        self._outline = outline
+        self._lifetimes = lifetimes
+        self._pairs = dict.fromkeys(pairs)
+        self._ids = ids
+
+    def fit(self, frugal: bool) -> list[Chain]:
+        while True:
+            if self._sweep():
+                continue
+            chains = sorted(self._lifetimes.chains(self._pairs), key=lambda chain: chain.start)
+            if not (misfit := self._colour(chains, frugal)):
+                return chains
+            misfit.pairs[0].lag -= 1
+            self.changed[misfit.pairs[0]] = None
+
+    def _sweep(self) -> bool:
+        """Relieve each place that has too many flags in use. Whether there was one."""
+        order, relieved = count(), False
+        queue = [(chain.start, next(order), chain) for chain in self._lifetimes.chains(self._pairs)]
+        heapq.heapify(queue)
+        active: list[Chain] = []
+        position = 0
+        while queue:
+            start, _, chain = heapq.heappop(queue)
+            position = max(position, start)
+            active = [other for other in (*active, chain) if other.stop >= position]
+            if sum(other.width for other in active) > len(self._ids):
+                relieved, touched = True, self._relieve(active, position)
+                active = [other for other in active if other not in touched]
+                left = (pair for old in touched for pair in old.pairs if pair in self._pairs)
+                for new in self._lifetimes.chains(left):
+                    heapq.heappush(queue, (new.start, next(order), new))
+        return relieved
+
+    def _relieve(self, active: list[Chain], position: int) -> list[Chain]:
+        chain_of = {
+            pair: chain
+            for chain in active
+            for pair in [p for p in chain.pairs if self._lifetimes.is_near(p, position)]
+            or chain.pairs
+        }
+        remedy = min(relief.remedies(self._outline, list(chain_of)), key=lambda one: one.cost)
+        remedy.apply()
+        self.changed[remedy.removes or remedy.pair] = None
+        if remedy.removes:
+            del self._pairs[remedy.removes]
+        return list(dict.fromkeys(chain_of[pair] for pair in (remedy.pair, remedy.removes) if pair))
+
+    def _colour(self, chains: list[Chain], frugal: bool) -> Chain | None:
+        """Gives the chain, if any, for which no ids in a row were free."""
+        free_from = dict.fromkeys(self._ids, -1)
+        rotating = any(chain.width > 1 for chain in chains)
+        for chain in chains:
+            free = [number for number in self._ids if free_from[number] < chain.start]
+            if chain.width > 1:
+                rows = (list(range(first, first + chain.width)) for first in free)
+                chain.ids = next((row for row in rows if set(row) <= set(free)), [])
+                if not chain.ids:
+                    return chain
+            elif rotating or frugal:
+                chain.ids = [free[-1 if rotating else 0]]
+            else:
+                # The id that has rested longest: its last wait is the likeliest to have run.
+                chain.ids = [min(free, key=lambda number: free_from[number])]
+            free_from.update(dict.fromkeys(chain.ids, chain.stop))
+        return None
+
+
+def _stretch(outline: Outline, lifetimes: Lifetimes, chains: list[Chain]) -> None:
+    """Move primes up and drains down while their ids are free, so that they hold nothing up."""
+    users: dict[int, list[Chain]] = defaultdict(list)
+    for chain in chains:
+        for number in chain.ids:
+            users[number].append(chain)
+    for chain in chains:
+        low, high = -1, float("inf")
+        for sharing in (users[number] for number in chain.ids):
+            at = bisect_left(sharing, chain.start, key=lambda other: other.start)
+            low = max([low, *(other.stop for other in sharing[max(at - 1, 0) : at])])
+            high = min([high, *(other.start for other in sharing[at + 1 : at + 2])])
+        for index, end in enumerate(chain.ends):
+            position = lifetimes.position(end.point, end.role)
+            if (end.role, position) in ((Role.PRIME, chain.start), (Role.DRAIN, chain.stop)):
+                point = _slid(outline, lifetimes, end, low, high)
+                chain.ends[index] = end._replace(point=point)
+        positions = [lifetimes.position(end.point, end.role) for end in chain.ends]
+        chain.start, chain.stop = min(positions), max(chain.stop, *positions)
+
+
+def _slid(outline: Outline, lifetimes: Lifetimes, end: End, low: int, high: float) -> Point:
+    """Past the last statement within reach that has work for the end's pipe."""
+    best, (body, index), upwards = end.point, end.point, end.role is Role.PRIME
+    pipe = end.pair.route[not upwards]
+    work = -1 if pipe == "S" and not upwards else outline.on_pipe[pipe]
+    for at in range(index - 1, -1, -1) if upwards else range(index, len(body.statements)):
+        statement, point = body.statements[at], Point(body, at + (not upwards))
+        if isinstance(statement, Exit) or not low < lifetimes.position(point, end.role) < high:
+            break
+        if work & span(statement.first, statement.end):
+            best = point
+    return best

@@ -1,0 +1,1 @@
+"""The dialect's ops, as data."""

@@ -1,0 +1,1 @@
+"""The bytes that tiles, views and pointers stand for, and that VPTO ops touch through them."""

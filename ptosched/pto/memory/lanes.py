@@ -1,0 +1,130 @@
+"""The bytes that a vector load or store touches, as far as its lanes matter.
+
+A store writes the lanes of its mask. A load reads a whole register, but what it brings into lanes
+that nothing uses cannot change a result.
+"""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from ptosched.ir.affine import Affine
+from ptosched.ir.ops import Op, Value
+from ptosched.pto.dialect.optable import footprint_bytes
+from ptosched.pto.memory.offsets import offset_unit
+from ptosched.pto.memory.places import SCATTERED, Extent, Numbers, Place, round_up
+from ptosched.pto.pipes import pipetable
+from ptosched.pto.semantics.handles import handle_of
+from ptosched.pto.syntax import spelling
+from ptosched.pto.syntax.module import Module
+
+REGISTER_BYTES = 256
+COUNTED_MASKS = {"pto.plt_b8": 1, "pto.plt_b16": 2, "pto.plt_b32": 4}
+"""The bytes of one lane. Each also returns the count that is left for the next register."""
+
+_PATTERN_MASK = re.compile(r"pto\.(?:pset|pge)_b(\d+)")
+_FIRST_LANES = re.compile(r'"PAT_VL(\d{1,3})"')
+_WORD = 4
+_MAX_DEPTH = 8
+
+
+class Lanes(NamedTuple):
+    """The first so many lanes of a register."""
+
+    number: Value | int
+    lane_bytes: int
+
+
+def offset_operand(module: Module, op: Op) -> Value | None:
+    """What follows the pointer, as in `%p[%i]`."""
+    pairs = zip(op.operands, op.operands[1:], strict=False)
+    return next((offset for pointer, offset in pairs if handle_of(module.type_of(pointer))), None)
+
+
+def returns_pointer(module: Module, op: Op) -> bool:
+    """Such an access touches the pointer itself, and its offset only advances that."""
+    return any(handle_of(module.type_of(result)) for result in op.results)
+
+
+def vector_access(module: Module, op: Op) -> Extent:
+    size = footprint_bytes(module.facts(op).footprint, spelling.distribution(module.header(op)))
+    unit = offset_unit(module, op)
+    if not (size and unit):
+        return SCATTERED
+    offset = None if returns_pointer(module, op) else offset_operand(module, op)
+    # A broadcast, or a store of one element, touches the same bytes whatever the mask.
+    lanes = _lanes_that_matter(module, op) if size >= REGISTER_BYTES // 4 else None
+    word = _WORD if op.name == "pto.vlds" else 1
+
+    def locate(place: Place, numbers: Numbers) -> Place:
+        if offset:
+            place = place.moved(numbers.number(offset).times(unit))
+        used = _register_bytes(lanes, numbers) if lanes is not None else REGISTER_BYTES
+        # Conversions move data within a word, so a load's lanes count in whole words.
+        length = -(-round_up(used, word) * size // REGISTER_BYTES)
+        place = place.rows(Affine(length))
+        return place if op.name == "pto.vsts" and used < REGISTER_BYTES else place.at_most()
+
+    counts = [one.number for one in lanes or () if isinstance(one.number, Value)]
+    return Extent(locate, [offset, *counts] if offset else counts)
+
+
+def _register_bytes(lanes: list[Lanes], numbers: Numbers) -> int:
+    most = 0
+    for number, lane_bytes in lanes:
+        count = number if isinstance(number, int) else numbers.known(number)
+        if count is None or count < 0:
+            return REGISTER_BYTES
+        most = max(most, count * lane_bytes)
+    return min(most, REGISTER_BYTES)
+
+
+def _lanes_that_matter(module: Module, op: Op) -> list[Lanes] | None:
+    """None where all may."""
+    if op.name == "pto.vsts":
+        own = _mask_lanes(module, op, op)
+        return [own] if own else None
+    if op.name == "pto.vlds" and op.results and op.results[0].users:
+        return _used_lanes(module, op, op.results[0], _MAX_DEPTH)
+    return None
+
+
+def _used_lanes(module: Module, load: Op, value: Value, depth: int) -> list[Lanes] | None:
+    found: list[Lanes] = []
+    element = spelling.element_bytes(spelling.vector_element(module.type_of(value)) or "")
+    if element is None or element > _WORD:
+        return None
+    for user in dict.fromkeys(value.users):
+        kind = _kinds().get(user.name)
+        if user.name == "pto.vdup" and "HIGHEST" not in module.header(user):
+            found.append(Lanes(1, element))
+        elif kind and user.name != "pto.vsel" and (masked := _mask_lanes(module, load, user)):
+            found.append(masked)
+        elif kind == "lanewise" and depth and len(user.results) == 1:
+            further = _used_lanes(module, load, user.results[0], depth - 1)
+            if further is None:
+                return None
+            found += further
+        else:
+            return None
+    return list(dict.fromkeys(found))
+
+
+def _mask_lanes(module: Module, access: Op, user: Op) -> Lanes | None:
+    """The lanes of the user's mask, if they can be told at the time of the access."""
+    masks = [value for value in user.operands if spelling.is_mask(module.type_of(value))]
+    maker = masks[-1].op if masks else None
+    while maker and maker.name == "pto.pbitcast" and maker.operands:
+        maker = maker.operands[0].op
+    if maker is None:
+        return None
+    if maker.name in COUNTED_MASKS and maker.operands and access.sees(maker.operands[0]):
+        return Lanes(maker.operands[0], COUNTED_MASKS[maker.name])
+    width, count = _PATTERN_MASK.fullmatch(maker.name), _FIRST_LANES.search(module.header(maker))
+    return Lanes(int(count[1]), int(width[1]) // 8) if width and count else None
+
+
+@cache
+def _kinds() -> dict[str, str]:
+    listed = pipetable.table()["lanes"].items()
+    return {f"pto.{name}": kind for kind, names in listed for name in names.split()}

@@ -1,0 +1,1 @@
+"""What each op does on which pipe of which core."""

@@ -1,0 +1,1 @@
+"""Reading PTO text, and rewriting it."""

@@ -1,0 +1,157 @@
+"""Edits that add, move and erase ops, and leave the text around them as it was."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from ptosched.ir.ops import Block, Op, Region, Value
+from ptosched.ir.source import Edit, Source, Span
+from ptosched.pto.syntax.spelling import without_comments
+
+_NAME = re.compile(r"%([\w$.-]+)")
+_USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
+
+
+class Names:
+    """Gives out value names that the file does not have yet, nor the one that it is a part of."""
+
+    def __init__(self, source: Source, whole_file: "Names | None" = None) -> None:
+        # A CHECK line that quotes a new name must not change that name.
+        self._taken = set(_NAME.findall(without_comments(source.text)))
+        self._elsewhere = whole_file._taken if whole_file else set[str]()
+        self._next: dict[str, int] = {}
+
+    def fresh(self, stem: str) -> str:
+        """`%stem`, or else `%stem_1`, `%stem_2` and so on."""
+        stem = re.sub(r"[^\w$.]", "_", stem.lstrip("%"))
+        stem = name = f"v{stem}" if stem[:1].isdigit() else stem
+        while name in self._taken or name in self._elsewhere:
+            self._next[stem] = self._next.get(stem, 0) + 1
+            name = f"{stem}_{self._next[stem]}"
+        self._taken.add(name)
+        return f"%{name}"
+
+
+def starts_line(source: Source, offset: int) -> bool:
+    return not source.text[source.line_start(offset) : offset].strip()
+
+
+def ends_line(source: Source, offset: int) -> bool:
+    """Whether nothing but a comment follows."""
+    rest = source.text[offset : source.line_end(offset)].strip()
+    return not rest or rest.startswith("//")
+
+
+def extent(source: Source, op: Op) -> Span:
+    """The op with its own comments: the lines just above it, and the rest of its last line."""
+    text, start, end = source.text, op.start, op.end
+    if starts_line(source, start):
+        while (line := source.line_start(start)) > 1:
+            above = source.line_start(line - 1)
+            comment = above + len(source.indent(above))
+            if not text.startswith("//", comment):
+                break
+            start = comment
+    if ends_line(source, end):
+        end += len(text[end : source.line_end(end)].rstrip())
+    return Span(start, end)
+
+
+def indent_step(source: Source, op: Op) -> str:
+    """What the file adds to the indentation for one more level, judging by the op's own."""
+    own, parent = source.indent(op.start), op.parent
+    outer = source.indent(parent.start) if parent else own
+    return own[len(outer) :] if own.startswith(outer) and own != outer else "  "
+
+
+def insert_before(source: Source, op: Op, lines: Iterable[str]) -> Edit:
+    """New lines at the op's indentation, above the comments that belong to it."""
+    at, gap = extent(source, op).start, source.newline + source.indent(op.start)
+    return Edit(at, at, ["".join(line + gap for line in lines)])
+
+
+def insert_after(source: Source, op: Op, lines: Iterable[str]) -> Edit:
+    at = source.line_end(op.end) if ends_line(source, op.end) else op.end
+    gap = source.newline + source.indent(op.start)
+    return Edit(at, at, ["".join(gap + line for line in lines)])
+
+
+def insert_at_end(source: Source, block: Block, lines: Sequence[str], terminated: bool) -> Edit:
+    """New lines after the block's ops, or before the last if that is a terminator."""
+    if block.ops:
+        return (insert_before if terminated else insert_after)(source, block.ops[-1], lines)
+    assert block.parent
+    region = region_of(block)
+    outer = source.indent(block.parent.start)
+    gap = source.newline + outer + indent_step(source, block.parent)
+    at = region.start + len(source.text[region.start : region.end - 1].rstrip())
+    closing = "" if "\n" in source.text[at : region.end] else source.newline + outer
+    return Edit(at, at, ["".join(gap + line for line in lines) + closing])
+
+
+def region_of(block: Block) -> Region:
+    assert block.parent
+    return next(region for region in block.parent.regions if block in region.blocks)
+
+
+def replace(source: Source, op: Op, lines: Iterable[str]) -> Edit:
+    """New lines in the op's place. Its comments stay."""
+    return Edit(op.start, op.end, [(source.newline + source.indent(op.start)).join(lines)])
+
+
+def erase(source: Source, op: Op) -> Edit:
+    """Remove the op, and its line if that leaves it empty. Its comments stay.
+
+    The line break that goes is the one before the op, so this goes with `insert_after` on any op,
+    and with `insert_before` on any other.
+    """
+    start, end = source.line_start(op.start), source.line_end(op.end)
+    if start <= 1 or source.text[start : op.start].strip() or source.text[op.end : end].strip():
+        return Edit(op.start, op.end, ())
+    return Edit(source.line_end(source.line_start(start - 1)), end, ())
+
+
+def permute(source: Source, ops: Sequence[Op], order: Sequence[int]) -> Iterator[Edit]:
+    """Put ops[order[n]] in the place of ops[n]. Each takes its own comments along."""
+    spans = [extent(source, op) for op in ops]
+    for place, node in enumerate(order):
+        if place != node:
+            pieces: list[str | Span] = [spans[node]]
+            if spans[node].end > ops[node].end and not ends_line(source, spans[place].end):
+                pieces.append(source.newline)  # or its comment would swallow the rest of the line
+            yield Edit(*spans[place], pieces)
+
+
+def rename_use(source: Source, op: Op, position: int, name: str) -> Edit:
+    start = op.operand_starts[position]
+    written = _USE.match(source.text, start)
+    assert written
+    return Edit(start, written.end(), [name])
+
+
+def spliced(span: Span, edits: Iterable[Edit]) -> list[str | Span]:
+    """A copy of the span with the edits made, as pieces for another edit."""
+    pieces: list[str | Span] = []
+    cursor = span.start
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+        pieces += [Span(cursor, edit.start), *edit.pieces]
+        cursor = edit.end
+    return [*pieces, Span(cursor, span.end)]
+
+
+def renaming(
+    source: Source, op: Op, renamed: dict[Value, str], names: Names, suffix: str
+) -> list[Edit]:
+    """What makes a copy of an op use the `renamed` values, to which its results are added."""
+    edits = [
+        rename_use(source, op, position, renamed[value])
+        for position, value in enumerate(op.operands)
+        if value in renamed
+    ]
+    stems: dict[int, str] = {}
+    for value in op.results:
+        stem, mark, number = value.name.partition("#")
+        if value.start not in stems:
+            stems[value.start] = names.fresh(stem + suffix)
+            edits.append(Edit(value.start, value.start + len(stem), [stems[value.start]]))
+        renamed[value] = stems[value.start] + mark + number
+    return edits
