@@ -17,12 +17,19 @@ class Span(NamedTuple):
     end: int
 
 
+class Copy(Span):
+    """Old text that is written again as something new. Messages still point to its old place."""
+
+
+Piece = str | Span
+
+
 class Edit(NamedTuple):
     """Replace a span by pieces: new text, or spans of the old text, which keep their places."""
 
     start: int
     end: int
-    pieces: Sequence[str | Span]
+    pieces: Sequence[Piece]
 
 
 class Location(NamedTuple):
@@ -41,6 +48,7 @@ class _Piece(NamedTuple):
     start: int
     old_start: int
     copied: bool
+    is_new: bool
 
 
 class Source:
@@ -85,6 +93,20 @@ class Source:
         text = original.text[start : original.line_end(start)]
         return Location(self.name, original.line(offset), offset - start + 1, text)
 
+    def origin(self, offset: int) -> int:
+        """The offset in the user's file. Added text counts as where it was added."""
+        return self._original(offset)[1]
+
+    def identity(self, offset: int) -> tuple["Source", int]:
+        """Where a character was first written. It stays the same however often its op moves."""
+        source = self
+        while source._parent:
+            piece = source._piece_at(offset)
+            if piece.is_new:
+                break
+            source, offset = source._parent, piece.old_start + offset - piece.start
+        return source, offset
+
     def rewritten(self, edits: Iterable[Edit]) -> "Source":
         """Apply edits that do not overlap. Insertions at one place keep the order given."""
         ordered = sorted(edits, key=lambda edit: (edit.start, edit.end))
@@ -98,10 +120,12 @@ class Source:
                 raise ValueError(f"edits overlap at {self.locate(edit.start)}")
             for piece in (Span(cursor, edit.start), *edit.pieces):
                 if isinstance(piece, str):
-                    pieces.append(_Piece(length, edit.start, copied=False))
+                    pieces.append(_Piece(length, edit.start, copied=False, is_new=True))
                     parts.append(piece)
                 else:
-                    pieces.append(_Piece(length, piece.start, copied=True))
+                    pieces.append(
+                        _Piece(length, piece.start, copied=True, is_new=isinstance(piece, Copy))
+                    )
                     parts.append(self.text[piece.start : piece.end])
                 length += len(parts[-1])
             cursor = edit.end
@@ -113,11 +137,13 @@ class Source:
     def _line_starts(self) -> list[int]:
         return [0, *(found.end() for found in re.finditer("\n", self.text))]
 
+    def _piece_at(self, offset: int) -> _Piece:
+        return self._pieces[bisect_right(self._pieces, offset, key=lambda piece: piece.start) - 1]
+
     def _original(self, offset: int) -> tuple["Source", int]:
         source = self
         while source._parent:
-            pieces = source._pieces
-            piece = pieces[bisect_right(pieces, offset, key=lambda piece: piece.start) - 1]
+            piece = source._piece_at(offset)
             offset = piece.old_start + (offset - piece.start if piece.copied else 0)
             source = source._parent
         return source, offset

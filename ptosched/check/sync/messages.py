@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from ptosched.check.sync.faults import Fault, FlagFault, Path, Race
-from ptosched.check.sync.footprint import ENDLESS
 from ptosched.check.sync.hazards import Rules, Touch, kind_of
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Decision, Trip
 from ptosched.ir.diagnostics import Diagnostic, note
 from ptosched.ir.ops import Op, Value
+from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.pipetable import Route
 from ptosched.pto.pipes.signals import Flag, Lock, barrier_text, flag_text

@@ -11,11 +11,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from ptosched.check.sync.faults import Fault, FlagFault, FlagProblem, Path, Race
-from ptosched.check.sync.footprint import ENDLESS, Footprint
+from ptosched.check.sync.footprint import Footprint
 from ptosched.check.sync.hazards import Rules, Touch, meeting
 from ptosched.check.sync.purposes import Purposes
 from ptosched.check.sync.trace import Issue, Signalled, Skip, Trace
 from ptosched.ir.ops import Op
+from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.pipetable import ALL, PIPES, Core, Route
 from ptosched.pto.pipes.signals import Barrier, Flag, Lock

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from ptosched.check.sync import footprint
-from ptosched.check.sync.footprint import ENDLESS, Footprint
+from ptosched.check.sync.footprint import Footprint
 from ptosched.check.sync.numbers import SMALL_MODULUS, Atoms, concrete, modulus
 from ptosched.check.sync.program import (
     ARRAY_GETS,
@@ -17,9 +16,10 @@ from ptosched.check.sync.steady import Datum, Mark
 from ptosched.check.sync.trace import Access
 from ptosched.ir.affine import Affine, Terms
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.memory import views
+from ptosched.pto.memory import runs, views
 from ptosched.pto.memory.lanes import COUNTED_MASKS, REGISTER_BYTES
 from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.work import Step, Work
 from ptosched.pto.semantics import arithmetic
@@ -140,7 +140,9 @@ class Values:
 
     def _result(self, op: Op, name: str, result: Value) -> Datum:
         if handle := self._kernel.handle(result):
-            return self._in_its_buffer(views.result_place(self._kernel, result, handle, self))
+            return self._in_its_buffer(
+                views.result_place(self._kernel.module, result, handle, self)
+            )
         if op.name in ("pto.ptrtoint", "pto.castptr") and op.operands:
             return self._address(self.place(op.operands[0]))
         if op.name in COUNTED_MASKS and op.operands:
@@ -260,7 +262,8 @@ def _measured(place: Place) -> Footprint | None:
     axes = [(ENDLESS if n is None else concrete(n), concrete(stride)) for n, stride in place.axes]
     if any(count <= 0 for count, _ in axes):
         return None
-    start, end, length, rows = footprint.normalised(concrete(offset), place.element, axes)
+    start, length, rows = runs.normalised(concrete(offset), place.element, axes)
+    end = start + runs.reach(length, rows)
     if allocation and not allocation[0] <= start < allocation[1]:
         return None
     elastic = any(stride.terms or (count and count.terms) for count, stride in place.axes)

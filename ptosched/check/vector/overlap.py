@@ -11,7 +11,7 @@ from ptosched.check.vector.terms import Terms
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op
 from ptosched.pto.dialect.optable import footprint_bytes
-from ptosched.pto.memory.offsets import offset_unit
+from ptosched.pto.semantics.ops import offset_unit
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
 

@@ -18,9 +18,9 @@ from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.diagnostics import note
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.ir.source import Location
-from ptosched.pto.memory.offsets import offset_unit
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.control import Loop, loop_of
+from ptosched.pto.semantics.ops import offset_unit
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
 

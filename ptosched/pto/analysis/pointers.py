@@ -205,7 +205,7 @@ class Addresses:
             return [self._unknown(value)]
         found = []
         for self._chosen in self._alternatives(source) if source else [None]:  # noqa: B020
-            found.append(views.result_place(kernel, value, handle, self))
+            found.append(views.result_place(kernel.module, value, handle, self))
         return found
 
     def _merged(self, value: Value) -> list[Place]:

@@ -4,7 +4,7 @@ from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.analysis.integers import Integers
 from ptosched.pto.dialect.optable import footprint_bytes
-from ptosched.pto.memory.offsets import offset_unit
+from ptosched.pto.semantics.ops import offset_unit
 from ptosched.pto.syntax import spelling
 from ptosched.sched.instr import Access
 

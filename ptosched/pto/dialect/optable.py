@@ -1,7 +1,7 @@
 """The op table: ops.toml and state.toml, as one record for each op."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -33,6 +33,10 @@ class OpFacts(NamedTuple):
     """What one unit of the offset operand is worth; 0 where it counts elements."""
     offset_counts: Literal["pointer", "result", "operand"] = "pointer"
     """Whose elements: the pointer's, or those of the register that is first result or operand."""
+    lanes: Literal["", "each", "across"] = ""
+    scratch: int | None = None
+    generic_outs: Sequence[int] = ()
+    """ops.toml explains these three."""
     tied: int | None = None
     view: bool = False
     synchronises: bool = False
@@ -58,9 +62,13 @@ def _load(name: str) -> dict[str, Any]:
 def op_table() -> Mapping[str, OpFacts]:
     table: dict[str, OpFacts] = {}
     for dialect, groups in _load("ops.toml").items():
-        for group in groups if dialect != "footprints" else ():
+        for group in groups if dialect not in ("footprints", "more") else ():
             facts = OpFacts(**{key: value for key, value in group.items() if key != "names"})
             table.update({f"{dialect}.{name}": facts for name in group["names"].split()})
+    for group in _load("ops.toml")["more"]:
+        fields = {key: value for key, value in group.items() if key != "names"}
+        for name in group["names"].split():
+            table[f"pto.{name}"] = table[f"pto.{name}"]._replace(**fields)
     for resource, accesses in _load("state.toml").items():
         for kind, names in accesses.items():
             for name in names.split():

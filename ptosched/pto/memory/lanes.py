@@ -5,16 +5,13 @@ that nothing uses cannot change a result.
 """
 
 import re
-from functools import cache
 from typing import NamedTuple
 
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.dialect.optable import footprint_bytes
-from ptosched.pto.memory.offsets import offset_unit
 from ptosched.pto.memory.places import SCATTERED, Extent, Numbers, Place, round_up
-from ptosched.pto.pipes import pipetable
-from ptosched.pto.semantics.handles import handle_of
+from ptosched.pto.semantics.ops import access_of
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
 
@@ -22,7 +19,7 @@ REGISTER_BYTES = 256
 COUNTED_MASKS = {"pto.plt_b8": 1, "pto.plt_b16": 2, "pto.plt_b32": 4}
 """The bytes of one lane. Each also returns the count that is left for the next register."""
 
-_PATTERN_MASK = re.compile(r"pto\.(?:pset|pge)_b(\d+)")
+PATTERN_MASKS = {f"pto.{kind}_b{8 * size}": size for kind in ("pset", "pge") for size in (1, 2, 4)}
 _FIRST_LANES = re.compile(r'"PAT_VL(\d{1,3})"')
 _WORD = 4
 _MAX_DEPTH = 8
@@ -35,23 +32,12 @@ class Lanes(NamedTuple):
     lane_bytes: int
 
 
-def offset_operand(module: Module, op: Op) -> Value | None:
-    """What follows the pointer, as in `%p[%i]`."""
-    pairs = zip(op.operands, op.operands[1:], strict=False)
-    return next((offset for pointer, offset in pairs if handle_of(module.type_of(pointer))), None)
-
-
-def returns_pointer(module: Module, op: Op) -> bool:
-    """Such an access touches the pointer itself, and its offset only advances that."""
-    return any(handle_of(module.type_of(result)) for result in op.results)
-
-
 def vector_access(module: Module, op: Op) -> Extent:
-    size = footprint_bytes(module.facts(op).footprint, spelling.distribution(module.header(op)))
-    unit = offset_unit(module, op)
-    if not (size and unit):
+    access = access_of(module, op)
+    size = footprint_bytes(module.facts(op).footprint, access.dist) if access else None
+    if not (access and access.unit and size):
         return SCATTERED
-    offset = None if returns_pointer(module, op) else offset_operand(module, op)
+    offset, unit = None if access.advanced else access.offset, access.unit
     # A broadcast, or a store of one element, touches the same bytes whatever the mask.
     lanes = _lanes_that_matter(module, op) if size >= REGISTER_BYTES // 4 else None
     word = _WORD if op.name == "pto.vlds" else 1
@@ -95,12 +81,13 @@ def _used_lanes(module: Module, load: Op, value: Value, depth: int) -> list[Lane
     if element is None or element > _WORD:
         return None
     for user in dict.fromkeys(value.users):
-        kind = _kinds().get(user.name)
+        facts = module.facts(user)
+        is_masked = (facts.lanes and user.name != "pto.vsel") or user.name == "pto.vsts"
         if user.name == "pto.vdup" and "HIGHEST" not in module.header(user):
             found.append(Lanes(1, element))
-        elif kind and user.name != "pto.vsel" and (masked := _mask_lanes(module, load, user)):
+        elif is_masked and (masked := _mask_lanes(module, load, user)):
             found.append(masked)
-        elif kind == "lanewise" and depth and len(user.results) == 1:
+        elif (facts.lanes == "each" or facts.view) and depth and len(user.results) == 1:
             further = _used_lanes(module, load, user.results[0], depth - 1)
             if further is None:
                 return None
@@ -120,11 +107,5 @@ def _mask_lanes(module: Module, access: Op, user: Op) -> Lanes | None:
         return None
     if maker.name in COUNTED_MASKS and maker.operands and access.sees(maker.operands[0]):
         return Lanes(maker.operands[0], COUNTED_MASKS[maker.name])
-    width, count = _PATTERN_MASK.fullmatch(maker.name), _FIRST_LANES.search(module.header(maker))
-    return Lanes(int(count[1]), int(width[1]) // 8) if width and count else None
-
-
-@cache
-def _kinds() -> dict[str, str]:
-    listed = pipetable.table()["lanes"].items()
-    return {f"pto.{name}": kind for kind, names in listed for name in names.split()}
+    width, count = PATTERN_MASKS.get(maker.name), _FIRST_LANES.search(module.header(maker))
+    return Lanes(int(count[1]), width) if width and count else None

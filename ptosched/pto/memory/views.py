@@ -4,12 +4,11 @@ import re
 
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.memory.lanes import offset_operand
-from ptosched.pto.memory.offsets import offset_unit
 from ptosched.pto.memory.places import BLOCK, ONE, Numbers, Place, round_up
-from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.semantics import ops
 from ptosched.pto.semantics.handles import Handle
 from ptosched.pto.syntax import spelling
+from ptosched.pto.syntax.module import Module
 
 _CUBE_ALIGNMENT = 512
 _WIDEST_ELEMENT = 8
@@ -34,44 +33,45 @@ def outside_place(value: Value, handle: Handle, numbers: Numbers, separate: bool
     return start._replace(axes=tuple(zip(counts, strides, strict=True)))
 
 
-def result_place(kernel: Kernel, value: Value, handle: Handle, numbers: Numbers) -> Place:
+def result_place(module: Module, value: Value, handle: Handle, numbers: Numbers) -> Place:
     """The place of an op's result, from the op's operands."""
     op = value.op
     assert op
-    sources = [operand for operand in op.operands if kernel.handle(operand)]
+    sources = [operand for operand in op.operands if ops.handle(module, operand)]
     element = handle.element or _WIDEST_ELEMENT
-    address = _address(kernel, op)
+    address = _address(module, op)
     if address:
         start = Place(handle.space, None, numbers.number(address), element, ())
         return _tile(start, handle) if handle.kind == "tile" else start
     if not sources or _OWN_BUFFER.match(op.name):
         return outside_place(value, handle, numbers, separate=bool(_OWN_BUFFER.match(op.name)))
     source = numbers.place(sources[0])
-    place = _view(kernel, op, source, handle, numbers) if source.axes is not None else None
+    place = _view(module, op, source, handle, numbers) if source.axes is not None else None
     return place or source.anywhere()
 
 
-def _address(kernel: Kernel, op: Op) -> Value | None:
+def _address(module: Module, op: Op) -> Value | None:
     """The integer that gives the result's address."""
     if not op.operands:
         return None
     if op.name == "pto.tassign":
         return op.operands[-1]
     if op.name in ("pto.castptr", "pto.inttoptr"):
-        return None if kernel.handle(op.operands[0]) else op.operands[0]
-    return op.operands[0] if kernel.has_address(op) else None
+        return None if ops.handle(module, op.operands[0]) else op.operands[0]
+    allocation = ops.allocation_of(module, op)
+    return allocation.address if allocation else None
 
 
-def _view(kernel: Kernel, op: Op, source: Place, handle: Handle, numbers: Numbers) -> Place | None:
+def _view(module: Module, op: Op, source: Place, handle: Handle, numbers: Numbers) -> Place | None:
     name = op.name
-    rest = [numbers.number(value) for value in op.operands[1:] if not kernel.handle(value)]
+    rest = [numbers.number(value) for value in op.operands[1:] if not ops.handle(module, value)]
     half = len(rest) // 2
     element = handle.element or source.element
     if name in _SAME_BYTES:
         return _retyped(source, handle)
     if name == "pto.multi_tile_get" and rest and source.allocation:
         slot = _tile(source, handle)
-        stride = _slot_bytes(handle.space, slot.allocation[1]) if slot.allocation else 0
+        stride = slot_bytes(handle.space, slot.allocation[1]) if slot.allocation else 0
         return slot.moved(rest[0].times(stride))._replace(allocation=source.allocation)
     if not handle.element:
         return None
@@ -83,10 +83,10 @@ def _view(kernel: Kernel, op: Op, source: Place, handle: Handle, numbers: Number
     if name == "pto.partition_view":
         return _window(source, rest[:half], rest[half:], numbers)
     if name == "pto.subview":
-        return _subview(kernel.module.header(op), source, handle, rest[:2], numbers)
-    if kernel.module.facts(op).footprint:  # an access that returns its pointer, advanced
-        step, unit = offset_operand(kernel.module, op), offset_unit(kernel.module, op)
-        return source.moved(numbers.number(step).times(unit)) if step and unit else None
+        return _subview(module.header(op), source, handle, rest[:2], numbers)
+    access = ops.access_of(module, op) if module.facts(op).footprint else None
+    if access and access.unit:  # it returns its pointer, advanced
+        return source.moved(numbers.number(access.offset).times(access.unit))
     return None
 
 
@@ -141,7 +141,7 @@ def _tile(start: Place, handle: Handle) -> Place:
     axes = (Affine(lines), Affine(pitch)), (Affine(length), Affine(element))
     size = lines * pitch
     if handle.slots > 1:
-        size = _slot_bytes(handle.space, size) * handle.slots
+        size = slot_bytes(handle.space, size) * handle.slots
     return start._replace(
         element=element,
         axes=axes[::-1] if handle.by_column else axes,
@@ -149,7 +149,7 @@ def _tile(start: Place, handle: Handle) -> Place:
     )
 
 
-def _slot_bytes(space: str, size: int) -> int:
+def slot_bytes(space: str, size: int) -> int:
     """ptoas aligns each slot of a multi-buffer as it would a tile."""
     alignment = _CUBE_ALIGNMENT if space.startswith("l0") else BLOCK
     return round_up(size, alignment)

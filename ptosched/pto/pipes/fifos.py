@@ -16,6 +16,7 @@ from ptosched.pto.syntax.module import Module
 POPS = ("pto.tpop", "pto.tpop_from_aic", "pto.tpop_from_aiv")
 FREES = ("pto.tfree", "pto.tfree_from_aic", "pto.tfree_from_aiv")
 _FRONT_END_FIFOS = ("pto.aic_initialize_pipe", "pto.aiv_initialize_pipe")
+RINGS = (*_FRONT_END_FIFOS, "pto.initialize_l2l_pipe", "pto.initialize_l2g2l_pipe")
 _MAX_QUEUES = 64
 
 Queue = tuple[Value, ...]
@@ -27,6 +28,35 @@ class Fifo(NamedTuple):
     on_chip: bool
     slots: int
     """Those in the consumer's memory."""
+
+
+class Ring(NamedTuple):
+    """The slots of a FIFO in a local memory."""
+
+    space: str
+    start: Value
+    size: int
+
+
+def rings_of(module: Module, op: Op) -> list[Ring]:
+    """Bit 0 of `dir_mask` is a ring towards the vector cores, and bit 1 one towards the cube."""
+    directions, size = (_number(module, op, key) or 0 for key in ("dir_mask", "slot_size"))
+    spaces = [space for bit, space in ((1, "ub"), (2, "l1")) if directions & bit]
+    starts = [value for value in op.operands if module.type_of(value) == "i32"]
+    if op.name in _FRONT_END_FIFOS and spaces == ["l1"]:
+        starts = starts[-1:]
+    pairs = zip(spaces, starts, strict=False)
+    return [Ring(space, start, size * _slots(module, op)) for space, start in pairs]
+
+
+def _slots(module: Module, maker: Op) -> int:
+    slots = _number(module, maker, "local_slot_num") or _number(module, maker, "slot_num")
+    return slots or (4 if _number(module, maker, "dir_mask") == 3 else 8)
+
+
+def _number(module: Module, op: Op, key: str) -> int | None:
+    digits = (module.attribute(op, key) or "").split(":")[0].strip()
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else None
 
 
 class Fifos:
@@ -78,13 +108,7 @@ class Fifos:
         on_chip = self._target == "a5" and not (maker and maker.name == "pto.initialize_l2g2l_pipe")
         if maker is None:
             return Fifo(identity, on_chip, 1 if not on_chip else 8)
-        both_ways = self._number(maker, "dir_mask") == 3
-        slots = self._number(maker, "local_slot_num") or self._number(maker, "slot_num")
-        return Fifo(identity, on_chip, slots or (4 if both_ways else 8))
-
-    def _number(self, op: Op, key: str) -> int | None:
-        digits = (self._module.attribute(op, key) or "").split(":")[0].strip()
-        return int(digits) if digits.isdecimal() and len(digits) < 4 else None
+        return Fifo(identity, on_chip, _slots(self._module, maker))
 
     def _regions(self, fifo: Fifo, op: Op, queues: dict[Queue, None]) -> dict[Queue, None]:
         """The queues that there may be after an op with regions."""

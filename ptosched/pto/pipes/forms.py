@@ -11,6 +11,7 @@ from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory.places import BLOCK
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.semantics.handles import Handle, Shape, handle_of
+from ptosched.pto.semantics.ops import allocation_of
 
 _REPEAT = 256
 _TRANSPOSED_ROWS = 16
@@ -44,20 +45,14 @@ class Form(NamedTuple):
 
     def valid_shape(self, tile: Value) -> Shape:
         """From the type, or else from constants that the tile is made with and keeps."""
-        valid, maker = self.handle(tile).valid, tile.op
-        if None not in valid or maker is None or maker.name != "pto.alloc_tile":
+        valid, allocation = self.handle(tile).valid, allocation_of(self.constants.module, tile.op)
+        if not allocation or any(user.name == "pto.set_validshape" for user in tile.users):
             return valid
-        if any(user.name == "pto.set_validshape" for user in tile.users):
-            return valid
-        header = self.constants.module.header(maker)
-        named = {value.name: value for value in maker.operands}
-        sizes = []
-        for size, key in zip(valid, ("valid_row", "valid_col"), strict=False):
-            given = re.search(rf"\b{key}\s*=\s*(%[\w$.#-]+)", header)
-            if size is None and given:
-                size = self.constants.constant(named[given[1]])
-            sizes.append(size)
-        return tuple(sizes)
+        given = allocation.valid_rows, allocation.valid_columns
+        return tuple(
+            self.constants.constant(value) if size is None and value else size
+            for size, value in zip(valid, given, strict=False)
+        )
 
     def valid_row_bytes(self) -> int | None:
         """Of the first source."""

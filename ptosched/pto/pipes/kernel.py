@@ -8,19 +8,19 @@ from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory.places import SCATTERED, UNKNOWN_LENGTH, Use
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.cores import CORES, section_core
-from ptosched.pto.pipes.fifos import FREES, POPS, Fifos
+from ptosched.pto.pipes.fifos import FREES, POPS, Fifo, Fifos
 from ptosched.pto.pipes.forms import Form
 from ptosched.pto.pipes.pipetable import ALL, Core, Target
 from ptosched.pto.pipes.signals import Signal, pipes_named, read_signal
 from ptosched.pto.pipes.work import NO_WORK, Step, Work, lettered_uses, unknown_work, work_of
 from ptosched.pto.semantics import flow
 from ptosched.pto.semantics.constants import Constants
-from ptosched.pto.semantics.handles import Handle, handle_of
+from ptosched.pto.semantics.handles import Handle
+from ptosched.pto.semantics.ops import allocation_of, handle, memory_operands
 from ptosched.pto.syntax.module import Module
 
 _PIPE_OF_HELPER = {"cube": "M", "vector": "V", "simd": "V"}
 _LETTER_OF_EFFECT = {"read": "r", "write": "w", "readwrite": "x", "none": "-"}
-_OUTS = re.compile(r"\bouts\s*\(")
 _WORD = re.compile(r'"(\w+)"')
 _A5_DEVICES = ("Ascend950", "Ascend910_95")
 _CALLS = ("func.call", "pto.simt_launch")
@@ -43,8 +43,7 @@ class Kernel:
 
     def handle(self, value: Value) -> Handle | None:
         if value not in self._handles:
-            is_number = value.op and value.op.name == "arith.constant"
-            self._handles[value] = None if is_number else handle_of(self.module.type_of(value))
+            self._handles[value] = handle(self.module, value)
         return self._handles[value]
 
     def signal(self, op: Op) -> Signal | None:
@@ -63,19 +62,12 @@ class Kernel:
     def target_is_assumed(self, op: Op) -> bool:
         return self._target(op)[1]
 
-    def has_address(self, op: Op) -> bool:
-        if op.name not in ("pto.alloc_tile", "pto.alloc_multi_tile"):
-            return False
-        if op.generic:
-            return bool(op.operands) and self.module.type_of(op.operands[0]) == "i64"
-        return bool(re.search(r"\baddr\s*=\s*%", self.module.header(op)))
-
     def unplanned(self, function: Op) -> list[Op]:
         """Tiles that have no address yet, and that no `tassign` gives one."""
         ops = list(function.walk())
         assigned = {op.operands[0].op for op in ops if op.name == "pto.tassign" and op.operands}
-        tiles = (op for op in ops if op.name in ("pto.alloc_tile", "pto.alloc_multi_tile"))
-        return [op for op in tiles if not self.has_address(op) and op not in assigned]
+        tiles = filter(None, (allocation_of(self.module, op) for op in ops))
+        return [tile.op for tile in tiles if not tile.address and tile.op not in assigned]
 
     def callee(self, call: Op) -> Op | None:
         """The function with a body that a call runs as ordinary code."""
@@ -174,35 +166,26 @@ class Kernel:
             return self._call(op)
         if op.regions or known.terminates or known.pure:
             return NO_WORK
-        ins, outs = self._memory_operands(op)
+        ins, outs, _ = memory_operands(self.module, op)
         if op.name in (*POPS, *FREES):
             return self._fifo_work(op, ins)
         if not (ins or outs):
             return NO_WORK
         return work_of(Form(self.constants, op, ins, outs), self.target(op))
 
-    def _memory_operands(self, op: Op) -> tuple[list[Value], list[Value]]:
-        memory = [value for value in op.operands if self.handle(value)]
-        if op.name.startswith("pto.tpop_from"):
-            return [value for value in op.results if self.handle(value)], []
-        if self.module.facts(op).level != "tile" or not memory:
-            return memory, []
-        if op.generic and not re.match(r"pto\.(comm\.|tpush|tpop|tfree)", op.name):
-            written = range(len(memory))[pipetable.generic_destinations(op.name)]
-            ins = [value for n, value in enumerate(memory) if n not in written]
-            return ins, [memory[n] for n in written]
-        shape = self.module.shape(op)
-        found = _OUTS.search(shape)
-        split = shape.count("%", 0, found.start()) if found else len(op.operands)
-        ins = [value for value in op.operands[:split] if self.handle(value)]
-        return ins, memory[len(ins) :]
+    def fifo(self, op: Op) -> Fifo:
+        """The one that a pop or a free works on."""
+        return self._fifos_around(op).fifo(op)
 
-    def _fifo_work(self, op: Op, own: list[Value]) -> Work:
-        """Besides its own tile, the op counts as writing the one whose slot it releases."""
+    def _fifos_around(self, op: Op) -> Fifos:
         function = _function_of(op)
         if function not in self._fifos:
             self._fifos[function] = Fifos(self.module, function, self.target(op))
-        fifos = self._fifos[function]
+        return self._fifos[function]
+
+    def _fifo_work(self, op: Op, own: list[Value]) -> Work:
+        """Besides its own tile, the op counts as writing the one whose slot it releases."""
+        fifos = self._fifos_around(op)
         tiles = list(dict.fromkeys(own + fifos.released(op)))
         if not tiles:
             return NO_WORK

@@ -108,13 +108,6 @@ def flag_rules() -> Mapping[str, list[FlagRule]]:
     return found
 
 
-def generic_destinations(op_name: str) -> slice:
-    for bounds, names in table()["destinations"].items():
-        if op_name.removeprefix("pto.") in names.split():
-            return slice(*map(int, bounds.split()))
-    return slice(-1, None)
-
-
 def route_of(words: str) -> Route:
     source, destination = words.split()
     return source, destination
@@ -146,6 +139,15 @@ def pipes_of(core: Core) -> frozenset[str]:
 def capacity(target: Target, space: str) -> int | None:
     size: int | None = table()["capacity"][target].get(space)
     return size
+
+
+def room(target: Target, space: str) -> int | None:
+    size: int | None = table()["room"][target].get(space)
+    return size or capacity(target, space)
+
+
+def alignment(space: str) -> int:
+    return int(table()["room"]["alignment"].get(space, 32))
 
 
 def endpoints() -> Mapping[str, str]:

@@ -1,6 +1,5 @@
 """What one op does on which pipes, by the entries of pipes.toml."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,8 @@ from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.forms import CONDITIONS, Form
 from ptosched.pto.pipes.pipetable import ALL, Match, Route, Rule, StepRule, Target
 from ptosched.pto.semantics.constants import Constants
+from ptosched.pto.semantics.ops import access_of
+from ptosched.pto.syntax import spelling
 
 _LETTER_OF_MEMORY = {"read": "r", "write": "w", "any": "s"}
 
@@ -219,9 +220,10 @@ def _hidden_scratch(place: Place, numbers: Numbers) -> Place:
 
 
 def _element(constants: Constants, op: Op, position: int) -> Extent:
-    offset = lanes.offset_operand(constants.module, op)
-    if offset is None or re.search(r"\bmemref<[^>]*[\d?]x[\d?]", constants.module.header(op)):
+    access = access_of(constants.module, op)
+    if access is None or not spelling.is_flat(constants.module.type_of(access.pointer)):
         return SCATTERED
+    offset = access.offset
 
     def locate(place: Place, numbers: Numbers) -> Place:
         return place.moved(numbers.number(offset).times(place.element)).rows(Affine(place.element))

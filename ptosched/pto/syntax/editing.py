@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ptosched.ir.ops import Block, Op, Region, Value
-from ptosched.ir.source import Edit, Source, Span
+from ptosched.ir.source import Edit, Piece, Source, Span
 from ptosched.pto.syntax.spelling import without_comments
 
 _NAME = re.compile(r"%([\w$.-]+)")
@@ -63,29 +63,47 @@ def indent_step(source: Source, op: Op) -> str:
     return own[len(outer) :] if own.startswith(outer) and own != outer else "  "
 
 
-def insert_before(source: Source, op: Op, lines: Iterable[str]) -> Edit:
+Line = str | Sequence[Piece]
+
+
+def file_indent_step(source: Source) -> str:
+    return "\t" if "\n\t" in source.text else "  "
+
+
+def joined(lines: Iterable[Line], gap: str) -> list[Piece]:
+    """Each line after a gap."""
+    return [
+        piece for line in lines for piece in (gap, *([line] if isinstance(line, str) else line))
+    ]
+
+
+def insert_before(source: Source, op: Op, lines: Iterable[Line]) -> Edit:
     """New lines at the op's indentation, above the comments that belong to it."""
     at, gap = extent(source, op).start, source.newline + source.indent(op.start)
-    return Edit(at, at, ["".join(line + gap for line in lines)])
+    pieces = joined(lines, gap)
+    return Edit(at, at, [*pieces[1:], gap] if pieces else [])
 
 
-def insert_after(source: Source, op: Op, lines: Iterable[str]) -> Edit:
+def insert_after(source: Source, op: Op, lines: Iterable[Line]) -> Edit:
     at = source.line_end(op.end) if ends_line(source, op.end) else op.end
-    gap = source.newline + source.indent(op.start)
-    return Edit(at, at, ["".join(gap + line for line in lines)])
+    return Edit(at, at, joined(lines, source.newline + source.indent(op.start)))
 
 
 def insert_at_end(source: Source, block: Block, lines: Sequence[str], terminated: bool) -> Edit:
     """New lines after the block's ops, or before the last if that is a terminator."""
     if block.ops:
         return (insert_before if terminated else insert_after)(source, block.ops[-1], lines)
+    return fill_empty(source, block, lines)
+
+
+def fill_empty(source: Source, block: Block, lines: Iterable[Line]) -> Edit:
     assert block.parent
     region = region_of(block)
     outer = source.indent(block.parent.start)
     gap = source.newline + outer + indent_step(source, block.parent)
     at = region.start + len(source.text[region.start : region.end - 1].rstrip())
     closing = "" if "\n" in source.text[at : region.end] else source.newline + outer
-    return Edit(at, at, ["".join(gap + line for line in lines) + closing])
+    return Edit(at, at, [*joined(lines, gap), closing])
 
 
 def region_of(block: Block) -> Region:
@@ -93,21 +111,32 @@ def region_of(block: Block) -> Region:
     return next(region for region in block.parent.regions if block in region.blocks)
 
 
-def replace(source: Source, op: Op, lines: Iterable[str]) -> Edit:
-    """New lines in the op's place. Its comments stay."""
-    return Edit(op.start, op.end, [(source.newline + source.indent(op.start)).join(lines)])
+def replace(source: Source, span: Span | Op, lines: Sequence[Line]) -> Edit:
+    """New lines in the place of some text. With none, its line goes too if that leaves it empty.
+
+    The line break that goes is the one before, so this goes with `insert_after` on any op, and with
+    `insert_before` on any other.
+    """
+    if lines:
+        pieces = joined(lines, source.newline + source.indent(span.start))[1:]
+        if not ends_line(source, span.end):
+            pieces += _after_comment(source, pieces)
+        return Edit(span.start, span.end, pieces)
+    start, end = source.line_start(span.start), source.line_end(span.end)
+    if start <= 1 or source.text[start : span.start].strip() or source.text[span.end : end].strip():
+        return Edit(span.start, span.end, ())
+    return Edit(source.line_end(source.line_start(start - 1)), end, ())
+
+
+def _after_comment(source: Source, pieces: Sequence[Piece]) -> list[str]:
+    """A line break, if the pieces end in a comment that would swallow the rest of the line."""
+    text = "".join(p if isinstance(p, str) else source.text[p.start : p.end] for p in pieces)
+    last = text.rpartition("\n")[2]
+    return [] if without_comments(last) == last else [source.newline]
 
 
 def erase(source: Source, op: Op) -> Edit:
-    """Remove the op, and its line if that leaves it empty. Its comments stay.
-
-    The line break that goes is the one before the op, so this goes with `insert_after` on any op,
-    and with `insert_before` on any other.
-    """
-    start, end = source.line_start(op.start), source.line_end(op.end)
-    if start <= 1 or source.text[start : op.start].strip() or source.text[op.end : end].strip():
-        return Edit(op.start, op.end, ())
-    return Edit(source.line_end(source.line_start(start - 1)), end, ())
+    return replace(source, op, ())
 
 
 def permute(source: Source, ops: Sequence[Op], order: Sequence[int]) -> Iterator[Edit]:

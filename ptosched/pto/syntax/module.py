@@ -1,6 +1,7 @@
 """A PTO file that has been read: its ops, and the questions that passes ask of their text."""
 
 import re
+from collections.abc import Hashable
 from functools import cached_property, lru_cache
 
 from ptosched.ir.diagnostics import InputError
@@ -74,6 +75,18 @@ class Module:
 
     def line(self, op: Op) -> int:
         return self.source.line(op.name_start)
+
+    def id(self, op: Op) -> Hashable:
+        """The same for an op in every rewrite of the module. A clone has a new one."""
+        return self.source.identity(op.name_start)
+
+    def counterpart(self, op: Op, earlier: "Module") -> Op | None:
+        """What an op of an earlier version has become; None if it is gone."""
+        return self._by_id.get(earlier.id(op))
+
+    @cached_property
+    def _by_id(self) -> dict[Hashable, Op]:
+        return {self.id(op): op for op in self.ops()}
 
     def error(self, op: Op, message: str) -> InputError:
         return InputError(self.locate(op), message)

@@ -1,0 +1,1 @@
+"""--sched=on for tile kernels."""
