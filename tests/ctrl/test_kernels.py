@@ -108,7 +108,7 @@ def test_a_second_register_needs_only_data(monkeypatch):
     optable.op_table.cache_clear()
     try:
         both.append(registers._register("MODE", entry))
-        monkeypatch.setattr("ptosched.pto.ctrl.optimize.registers", lambda: both)
+        monkeypatch.setattr("ptosched.passes.ctrl.optimize.registers", lambda: both)
         use = "demo.guard controlled_bits(1) required_bits(1) {\ndemo.use\n}\n"
         output = optimized(function((use + GUARD.format(0)) * 2)).output
     finally:
