@@ -5,7 +5,7 @@ is private and may change in any release.
 """
 
 from ptosched.api import Error, Result, run
-from ptosched.options import Options
+from ptosched.driver.options import Options
 
 __all__ = ["Error", "Options", "Result", "run"]
 __version__ = "0.1.0"

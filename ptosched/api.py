@@ -1,10 +1,10 @@
-"""Private, except for the names that the package exports: the Python entry point."""
+"""The Python entry point."""
 
 from typing import Literal
 
-from ptosched import pipeline
+from ptosched.driver import pipeline
+from ptosched.driver.options import Options
 from ptosched.ir.source import Source
-from ptosched.options import Options
 
 
 class Result:

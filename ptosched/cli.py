@@ -1,4 +1,4 @@
-"""Private. The `ptosched` command: its options, and what they may not be combined with."""
+"""The `ptosched` command: its options, and what they may not be combined with."""
 
 import os
 import sys
@@ -8,11 +8,19 @@ from typing import Any, get_args
 
 import click
 
-from ptosched import __version__, driver, streams
-from ptosched.files import STANDARD_STREAM, file_replaced_by, real_path
-from ptosched.help import OUTPUT_FILE, GroupedCommand, OutputPath
-from ptosched.options import MAX_EFFORT, Arch, Format, Mode, Options, only_reads
+from ptosched import __version__
+from ptosched.driver import single
+from ptosched.driver.options import MAX_EFFORT, Arch, Format, Mode, Options, only_reads
+from ptosched.ir.diagnostics import InputError
 from ptosched.report.document import FORMATS
+from ptosched.system import streams
+from ptosched.system.command import OUTPUT_FILE, GroupedCommand, OutputPath
+from ptosched.system.files import (
+    STANDARD_STREAM,
+    file_replaced_by,
+    real_path,
+    write_standard_output,
+)
 
 _DETAILS = ("edges", "timeline", "pressure")
 _GROUPS = {
@@ -144,22 +152,33 @@ def main(
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     if audit_ops:
-        sys.exit(driver.audit(options))
+        sys.exit(_audit(options))
     if not inputs and os.isatty(streams.INPUT):
         raise click.UsageError("no input; name a file, or give '-' to type one")
     wants_report = only_reads(options) or options.sched == "analyze" or report_file or show
     report = report or ("rich" if wants_report else "none")
-    request = driver.Request(options, report, show, print_after_all, time_passes)
+    request = single.Request(options, report, show, print_after_all, time_passes)
     if output_dir is None and len(inputs) <= 1:
         source = inputs[0] if inputs else STANDARD_STREAM
         _check_outputs(source, options.model, output, report_file)
-        sys.exit(driver.run_one(source, request, output, report_file))
+        sys.exit(single.run_one(source, request, output, report_file))
     _check_batch(inputs, request, output_dir, output or report_file)
-    from ptosched import batch
+    from ptosched.driver import batch
 
     if output_dir and (problem := batch.collision(inputs, request, output_dir)):
         raise click.UsageError(problem)
     sys.exit(batch.run_many(inputs, request, output_dir, jobs))
+
+
+def _audit(options: Options) -> int:
+    from ptosched.driver.audit import audit
+
+    try:
+        write_standard_output("".join(f"{line}\n" for line in audit(options.input_format)))
+    except InputError as error:
+        streams.say(f"{error}\n")
+        return 1
+    return 0
 
 
 def _check_outputs(
@@ -178,11 +197,11 @@ def _check_outputs(
 
 
 def _check_batch(
-    inputs: tuple[str, ...], request: driver.Request, output_dir: str | None, single: str | None
+    inputs: tuple[str, ...], request: single.Request, output_dir: str | None, one_file: str | None
 ) -> None:
     if not inputs or STANDARD_STREAM in inputs:
         raise click.UsageError("a batch takes named files, not standard input")
-    if single:
+    if one_file:
         raise click.UsageError("-o and --report-file take one input, and no --output-dir")
     readable = request.report in ("rich", "text", "none")
     if output_dir is None and not (only_reads(request.options) and readable):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ptosched
-from ptosched.pipeline import ORDERING, PASSES, build
+from ptosched.driver.pipeline import ORDERING, PASSES, build
 
 PACKAGE = Path(ptosched.__file__).parent
 
@@ -38,7 +38,7 @@ def test_every_pass_can_be_built_from_the_options():
     ("folder", "allowed"),
     [
         ("ir", {"ir"}),
-        ("sched", {"ir", "sched", "files"}),
+        ("sched", {"ir", "sched", "system"}),
         ("pto", {"ir", "sched", "pto", "check"}),
         ("amdgpu", {"ir", "sched", "amdgpu", "check"}),
     ],

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ptosched import Options, pipeline
-from ptosched.files import read_source
+from ptosched import Options
+from ptosched.driver import pipeline
 from ptosched.report.schedule.rich import render
 from ptosched.sched.result import ScheduleSection
+from ptosched.system.files import read_source
 
 EXAMPLE = "examples/vector/clip.pto"
 

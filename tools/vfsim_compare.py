@@ -17,7 +17,6 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
-from ptosched.files import read_source
 from ptosched.ir.diagnostics import Log
 from ptosched.passes.vector.describe import Describer
 from ptosched.passes.vector.schedule import MODELS
@@ -28,6 +27,7 @@ from ptosched.sched.clock import OutOfOrderClock
 from ptosched.sched.flow import Bind, Flow, Stretch, weighted
 from ptosched.sched.instr import Instr, Order, Reg
 from ptosched.sched.model_file import load_model
+from ptosched.system.files import read_source
 
 _LENGTHS = range(40, 2001)
 _BY_CLASS = {

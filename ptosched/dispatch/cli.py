@@ -7,23 +7,24 @@ from typing import Any
 
 import click
 
-from ptosched import __version__, streams
+from ptosched import __version__
 from ptosched.dispatch import study
 from ptosched.dispatch.changes import Changes
 from ptosched.dispatch.machine import MAX_CLUSTERS, MAX_THREADS, PLATFORMS, Overheads, nanoseconds
 from ptosched.dispatch.read.load import input_files, load
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY
 from ptosched.dispatch.workload import MAX_MICROSECONDS, Workload
-from ptosched.files import (
+from ptosched.ir.diagnostics import InputError, Log
+from ptosched.ir.source import Location
+from ptosched.system import streams
+from ptosched.system.command import OUTPUT_FILE, GroupedCommand
+from ptosched.system.files import (
     STANDARD_STREAM,
     file_replaced_by,
     real_path,
     write_standard_output,
     write_whole,
 )
-from ptosched.help import OUTPUT_FILE, GroupedCommand
-from ptosched.ir.diagnostics import InputError, Log
-from ptosched.ir.source import Location
 
 _MAX_ORDERS = 1000
 _ALL = "all"

@@ -1,16 +1,25 @@
 """A whole report: the views of a run's sections, put together in one format."""
 
 import io
-from collections.abc import Iterator, Sequence
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptosched.ir.diagnostics import printable
 from ptosched.ir.passes import Section
 
+if TYPE_CHECKING:
+    from ptosched.report.views import Views
+
 FORMATS = ("rich", "text", "json", "dot", "trace")
 JSON_VERSION = 1
+# The views of each kind of section. They are imported when a report needs them.
+REGISTRY = {
+    "ctrl": "ptosched.report.ctrl:VIEWS",
+    "pipes": "ptosched.report.pipes:VIEWS",
+    "schedule": "ptosched.report.schedule:VIEWS",
+    "waits": "ptosched.report.waits:VIEWS",
+}
 
 
 class Look(NamedTuple):
@@ -21,34 +30,31 @@ class Look(NamedTuple):
     terminal: bool = False
 
 
+def views_of(section: Section) -> "Views[Any]":
+    if section.kind not in REGISTRY:
+        raise LookupError(f"no views are registered for sections of kind '{section.kind}'")
+    views: Views[Any] = resolve_name(REGISTRY[section.kind])
+    return views
+
+
 def document(name: str, sections: Sequence[Section], format: str, look: Look = Look()) -> str:  # noqa: B008
     if format == "rich":
         return _rich(sections, look)
     if format == "text":
-        return "".join(f"{printable(line)}\n" for line in _parts(sections, format))
+        return "".join(f"{printable(line)}\n" for s in sections for line in views_of(s).text(s))
     if format == "json":
         import json
 
-        shown = [{"kind": section.kind, **_view(section, format)(section)} for section in sections]
+        shown = [{"kind": section.kind, **views_of(section).json(section)} for section in sections]
         whole = {"version": JSON_VERSION, "input": name, "sections": shown}
         return json.dumps(whole, indent=2) + "\n"
-    if format not in FORMATS:
-        raise ValueError(f"format must be one of: {', '.join(FORMATS)}")
     from ptosched.report import graphviz, perfetto
 
-    parts = _parts(sections, format)
-    return graphviz.document(parts) if format == "dot" else perfetto.document(parts)
-
-
-def _view(section: Section, format: str) -> Any:
-    """The section's `render`; a kind that has no such picture draws nothing."""
-    module = f"ptosched.report.{section.kind}.{format}"
-    return import_module(module).render if find_spec(module) else lambda _: ()
-
-
-def _parts(sections: Sequence[Section], format: str) -> Iterator[Any]:
-    for section in sections:
-        yield from _view(section, format)(section)
+    if format == "dot":
+        return graphviz.document(graph for s in sections for graph in views_of(s).dot(s))
+    if format == "trace":
+        return perfetto.document(timeline for s in sections for timeline in views_of(s).trace(s))
+    raise ValueError(f"format must be one of: {', '.join(FORMATS)}")
 
 
 def _rich(sections: Sequence[Section], look: Look) -> str:
@@ -66,6 +72,6 @@ def _rich(sections: Sequence[Section], look: Look) -> str:
     for section in sections:
         if page.tell():
             console.print()
-        for renderable in _view(section, "rich")(section, look.show):
+        for renderable in views_of(section).rich(section, look.show):
             console.print(renderable)
     return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())

@@ -52,9 +52,12 @@ def _cluster(name: str, graph: Digraph) -> Iterator[str]:
     yield f"  subgraph cluster_{name} {{"
     yield f"    label={_quoted(graph.title)};"
     for index, box in enumerate(graph.boxes):
-        yield f"    {name}_{index} [label={_quoted(box.label)}{_CRITICAL * box.critical}];"
+        style = _CRITICAL if box.critical else ""
+        yield f"    {name}_{index} [label={_quoted(box.label)}{style}];"
     for link in graph.links:
-        style = _CRITICAL * link.critical + ", style=dashed" * link.dashed
+        style = _CRITICAL if link.critical else ""
+        if link.dashed:
+            style += ", style=dashed"
         ends = f"{name}_{link.first} -> {name}_{link.second}"
         yield f"    {ends} [label={_quoted(link.label)}{style}];"
     yield "  }"

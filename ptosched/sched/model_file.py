@@ -6,10 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ptosched.files import read_source
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source
 from ptosched.sched.model import STRUCTURAL, Model, OutOfOrder, Reservation, SchedClass
+from ptosched.system.files import read_source
 
 FORMAT_VERSION = 1
 _LARGEST_NUMBER = 10_000

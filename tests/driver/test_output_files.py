@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from driver.command import CLIP, ptosched
 
-from ptosched.files import write_whole
+from ptosched.system.files import write_whole
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from ptosched.dispatch.read.join import join
 from ptosched.dispatch.read.records import read_microsecond_records, read_tick_records
 from ptosched.dispatch.read.trace import read_trace
 from ptosched.dispatch.workload import Workload, some
-from ptosched.files import STANDARD_STREAM, read_source
 from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import Location
+from ptosched.system.files import STANDARD_STREAM, read_source
 
 _RECORDS = ("*_swimlane_records.json", "l2_perf_records.json", "perf_swimlane_*.json")
 _TRACES = ("merged_swimlane*.json",)

@@ -1,4 +1,4 @@
-"""Private. One run of the command: from a file to its output, report and messages."""
+"""One run of the command: from a file to its output, report and messages."""
 
 import gc
 import os
@@ -6,18 +6,19 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
-from ptosched import pipeline, streams
-from ptosched.files import (
+from ptosched.driver import pipeline
+from ptosched.driver.options import Options, only_reads
+from ptosched.ir.diagnostics import Diagnostic, InputError
+from ptosched.ir.source import Location
+from ptosched.report.document import Look, document
+from ptosched.system import streams
+from ptosched.system.files import (
     STANDARD_STREAM,
     read_source,
     write_report,
     write_standard_output,
     write_whole,
 )
-from ptosched.ir.diagnostics import Diagnostic, InputError
-from ptosched.ir.source import Location
-from ptosched.options import Options, only_reads
-from ptosched.report.document import Look, document
 
 
 class Request(NamedTuple):
@@ -83,24 +84,6 @@ def produce(path: str, request: Request, look: Look) -> Product:
     if request.time_passes:
         messages += (f"{source.name}: {step.seconds:8.3f} s  {step.name}\n" for step in run.steps)
     return Product(run.output, report, "".join(messages))
-
-
-def audit(options: Options) -> int:
-    lines: list[str] = []
-    try:
-        if options.input_format in (None, "pto"):
-            from ptosched.pto import audit as pto
-
-            lines += pto.audit()
-        if options.input_format != "pto":
-            from ptosched.amdgpu import audit as amdgpu
-
-            lines += amdgpu.audit()
-        write_standard_output("".join(f"{line}\n" for line in lines))
-    except InputError as error:
-        streams.say(f"{error}\n")
-        return 1
-    return 0
 
 
 def _write(path: str, text: str) -> None:

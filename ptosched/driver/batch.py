@@ -1,4 +1,4 @@
-"""Private. Many inputs in one run. One that fails writes no result, and the others go on."""
+"""Many inputs in one run. One that fails writes no result, and the others go on."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ptosched import streams
-from ptosched.driver import Product, Request, look_for, produce
-from ptosched.files import file_replaced_by, real_path, write_report, write_whole
+from ptosched.driver.single import Product, Request, look_for, produce
 from ptosched.ir.diagnostics import InputError, printable
 from ptosched.ir.source import Location
-from ptosched.signals import end_with_parent
+from ptosched.system import streams
+from ptosched.system.command import end_with_parent
+from ptosched.system.files import file_replaced_by, real_path, write_report, write_whole
 
 
 def run_many(inputs: Sequence[str], request: Request, output_dir: str | None, jobs: int) -> int:

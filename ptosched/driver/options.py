@@ -1,4 +1,4 @@
-"""Private. What a run is asked to do to one input."""
+"""What a run is asked to do to one input."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args

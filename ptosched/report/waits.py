@@ -1,15 +1,19 @@
-"""The waits report for a terminal."""
+"""The views of the waits in AMDGPU assembly."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from ptosched.amdgpu.section import FindingKind, FunctionWaits, Run, Status, WaitsSection
 from ptosched.ir.diagnostics import printable
-from ptosched.report.waits.json import figures
+from ptosched.report.perfetto import Arrow, Sample, Slice, Timeline
+from ptosched.report.views import Views, no_picture, plain_table
+
+# For a terminal.
 
 _MOST_ROWS = 5
 _BAR_WIDTH = 60
@@ -39,7 +43,7 @@ _HEADINGS = {
 }
 
 
-def render(section: WaitsSection, show: frozenset[str]) -> Iterator[RenderableType]:
+def _rich(section: WaitsSection, show: frozenset[str]) -> Iterator[RenderableType]:
     for position, function in enumerate(section.functions):
         if position:
             yield Text()
@@ -66,14 +70,10 @@ def render(section: WaitsSection, show: frozenset[str]) -> Iterator[RenderableTy
         yield Text("Cycles are simulated: one wave, once from top to bottom.", "dim")
 
 
-def _table() -> Table:
-    return Table(box=box.SIMPLE_HEAD, show_edge=False)
-
-
 def _figures(function: FunctionWaits) -> Table:
-    before, after = figures(function.before), figures(function.after)
+    before, after = _counts(function.before), _counts(function.after)
     keys = [k for k in _HEADINGS if k not in ("wait_states", "agprs") or before[k] or after[k]]
-    table = _table()
+    table = plain_table()
     table.add_column()
     for key in keys:
         table.add_column(_HEADINGS[key], justify="right")
@@ -85,7 +85,7 @@ def _figures(function: FunctionWaits) -> Table:
 
 
 def _stalls(run: Run) -> Table:
-    table = _table()
+    table = plain_table()
     table.add_column("Line", justify="right")
     table.add_column("Longest waits of the input", overflow="fold")
     table.add_column("Cycles", justify="right")
@@ -102,7 +102,7 @@ def _stalls(run: Run) -> Table:
 
 
 def _findings(function: FunctionWaits) -> Table:
-    table = _table()
+    table = plain_table()
     table.add_column("Line", justify="right")
     table.add_column("In the input", no_wrap=True)
     table.add_column("", overflow="fold")
@@ -137,3 +137,121 @@ def _timeline(function: FunctionWaits) -> Iterator[Text]:
                 row[column] += 1
         for counter, row in sorted(flying.items()):
             yield Text(f"  {counter:<9}" + "".join(" 123456789+"[min(n, 10)] for n in row), "cyan")
+
+
+# As `key=value` lines.
+
+
+def _text(section: WaitsSection) -> Iterator[str]:
+    for function in section.functions:
+        form = "allocated" if function.is_allocated else "vreg"
+        yield (
+            f"waits: function={function.name} target={function.target}"
+            f" wave={function.wave_size} form={form} status={function.status}"
+        )
+        before, after = _counts(function.before), _counts(function.after)
+        yield "waits: " + " ".join(f"{key}={before[key]}->{after[key]}" for key in before)
+        for kind, line, message, cause in function.findings:
+            yield f"waits: {kind} line={line}{f' cause={cause}' * bool(cause)}: {message}"
+
+
+# As JSON.
+
+
+def _json(section: WaitsSection) -> dict[str, object]:
+    return {"applied": section.applied, "functions": list(map(_function_json, section.functions))}
+
+
+def _counts(run: Run) -> dict[str, int]:
+    return {
+        "cycles": run.cycles,
+        "stall_cycles": run.stall_cycles,
+        "waits": len(run.stalls),
+        "wait_states": run.padding,
+        "vgprs": run.registers.vector,
+        "agprs": run.registers.accumulator,
+        "sgprs": run.registers.scalar,
+        "occupancy": run.registers.occupancy,
+    }
+
+
+def _function_json(function: FunctionWaits) -> dict[str, object]:
+    return {
+        "name": function.name,
+        "line": function.line,
+        "target": function.target,
+        "wave_size": function.wave_size,
+        "allocated": function.is_allocated,
+        "status": function.status,
+        "before": _run(function.before),
+        "after": _run(function.after),
+        "findings": [
+            {"kind": kind, "line": line, "message": message, "cause_line": cause or None}
+            for kind, line, message, cause in function.findings
+        ],
+    }
+
+
+def _run(run: Run) -> dict[str, object]:
+    stalls = [
+        {
+            "line": stall.line or None,
+            "wait": stall.text,
+            "cycles": stall.cycles,
+            "access_line": None if stall.access is None else run.accesses[stall.access].line,
+        }
+        for stall in run.stalls
+        if stall.cycles
+    ]
+    return {**_counts(run), "stalls": stalls}
+
+
+# As timelines: each access on its counter, and the wave waiting for it.
+
+
+def _trace(section: WaitsSection) -> Iterator[Timeline]:
+    for function in section.functions:
+        for moment, run in (("before", function.before), ("after", function.after)):
+            yield _run_timeline(
+                f"{function.name}: waits {moment}, {run.cycles} simulated cycles", run
+            )
+
+
+def _run_timeline(title: str, run: Run) -> Timeline:
+    slices = [
+        Slice(
+            access.counter,
+            access.text,
+            access.start,
+            access.end - access.start,
+            {"line": access.line},
+        )
+        for access in run.accesses
+    ]
+    arrows, running_since = [], 0
+    for stall in run.stalls:
+        if stall.start > running_since:
+            slices.append(Slice("wave", "runs", running_since, stall.start - running_since))
+        if stall.access is not None and stall.cycles:
+            arrows.append(Arrow("waits for", stall.access, len(slices)))
+        details = {"line": stall.line or "new", "stall": stall.cycles}
+        slices.append(Slice("wave", stall.text, stall.start, stall.cycles + 1, details))
+        running_since = stall.start + stall.cycles + 1
+    if run.cycles > running_since:
+        slices.append(Slice("wave", "runs to its end", running_since, run.cycles - running_since))
+    return Timeline(title, slices, list(_in_flight(run)), arrows)
+
+
+def _in_flight(run: Run) -> Iterator[Sample]:
+    changes: dict[str, Counter[int]] = {}
+    for access in run.accesses:
+        change = changes.setdefault(access.counter, Counter())
+        change[access.start] += 1
+        change[access.end] -= 1
+    for counter, change in changes.items():
+        times = sorted(change)
+        for time, value in zip(times, accumulate(change[time] for time in times), strict=True):
+            yield Sample(f"{counter} in flight", time, value)
+
+
+VIEWS = Views(rich=_rich, text=_text, json=_json, dot=no_picture, trace=_trace)

@@ -1,13 +1,18 @@
-"""Private. What both commands share: a --help with groups and examples, and how they start."""
+"""What both commands share: a --help with groups and examples, and how they start and end.
+
+On a signal, drafts are removed first, and no worker outlives its parent.
+"""
 
 import os
-from collections.abc import Mapping, Sequence
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import click
 
-from ptosched import streams
-from ptosched.signals import unwinding_on_signals
+from ptosched.system import streams
 
 _CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
@@ -42,7 +47,7 @@ class GroupedCommand(click.Command):
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
         streams.hold_closed_streams()
-        with unwinding_on_signals():
+        with _unwinding_on_signals():
             try:
                 return super().main(*arguments, **settings)
             except OSError as error:  # such as --help on a full disk, or a folder that has gone
@@ -62,3 +67,55 @@ class GroupedCommand(click.Command):
         with formatter.section("Examples"):
             for command, purpose in self._examples:
                 formatter.write(f"  # {purpose}\n  {command}\n")
+
+
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+class _Ended(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _heeded() -> list[int]:
+    """A signal that the caller ignores, as nohup does, stays ignored."""
+    numbers = (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name))
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Run every `finally`, and then end by the same signal, so that the caller sees it."""
+
+    def unwind(number: int, _frame: FrameType | None) -> None:
+        raise _Ended(number)
+
+    for number in _heeded():
+        signal.signal(number, unwind)
+    try:
+        yield
+    except _Ended as ended:
+        signal.signal(ended.number, signal.SIG_DFL)
+        signal.raise_signal(ended.number)
+        os._exit(128 + ended.number)  # The first process of a container survives that.
+    finally:
+        _restore_defaults()
+
+
+def end_with_parent() -> None:
+    """For a worker. This holds however the parent ends, SIGKILL included."""
+    from multiprocessing import parent_process
+    from threading import Thread
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    _restore_defaults()
+    Thread(target=watch, daemon=True).start()
+
+
+def _restore_defaults() -> None:
+    for number in _heeded():
+        signal.signal(number, signal.SIG_DFL)

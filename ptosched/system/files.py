@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ptosched import streams
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.limits import MAX_FILE_BYTES
 from ptosched.ir.source import Location, Source
+from ptosched.system import streams
 
 STANDARD_STREAM = "-"
 _OPEN_STREAM = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")

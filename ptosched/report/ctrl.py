@@ -1,15 +1,15 @@
-"""The CTRL report for a terminal."""
+"""The views of what --optimize-ctrl did."""
 
 from collections.abc import Iterator
 from functools import reduce
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from ptosched.ir.diagnostics import printable
 from ptosched.passes.ctrl.section import Accesses, Cause, CtrlSection, FunctionResult, Status
+from ptosched.report.views import Views, no_picture, plain_table
 
 _STATUSES: dict[Status, tuple[str, str]] = {
     "optimized": ("optimised and checked", "green"),
@@ -29,7 +29,7 @@ _CAUSES: dict[Cause, str] = {
 }
 
 
-def render(section: CtrlSection, show: frozenset[str]) -> Iterator[RenderableType]:
+def _rich(section: CtrlSection, show: frozenset[str]) -> Iterator[RenderableType]:
     if not section.functions:
         yield Text("CTRL: no function has a guard or a write.")
     for position, function in enumerate(section.functions):
@@ -46,12 +46,8 @@ def render(section: CtrlSection, show: frozenset[str]) -> Iterator[RenderableTyp
             yield _loops(function)
 
 
-def _table() -> Table:
-    return Table(box=box.SIMPLE_HEAD, show_edge=False)
-
-
 def _accesses(function: FunctionResult) -> Table:
-    table = _table()
+    table = plain_table()
     table.add_column("Ops, before → after")
     for heading in ("Reads", "Writes", "Bit ops"):
         table.add_column(heading, justify="right")
@@ -70,7 +66,7 @@ def _change(before: int, after: int) -> Text:
 
 
 def _loops(function: FunctionResult) -> Table:
-    table = _table()
+    table = plain_table()
     table.add_column("Loop", no_wrap=True)
     table.add_column("Depth", justify="right")
     table.add_column("Hoisted", overflow="fold")
@@ -81,3 +77,49 @@ def _loops(function: FunctionResult) -> Table:
             verdict = Text.assemble(("no", "yellow"), f", line {blocker.line}: {printable(why)}")
         table.add_row(f"line {loop.line}", str(loop.depth), verdict)
     return table
+
+
+def _text(section: CtrlSection) -> Iterator[str]:
+    for function in section.functions:
+        yield (
+            f"ctrl: function={function.name} line={function.line}"
+            f" register={function.register} status={function.status}"
+        )
+        for row in function.depths:
+            counts = zip(Accesses._fields, row.before, row.after, strict=True)
+            changes = " ".join(f"{key}={before}->{after}" for key, before, after in counts)
+            yield f"ctrl: depth={row.depth} {changes}"
+        for loop in function.loops:
+            verdict = "hoisted=yes"
+            if blocker := loop.blocker:
+                verdict = f"hoisted=no cause={blocker.cause} at={blocker.line} op={blocker.op}"
+            yield f"ctrl: loop={loop.line} depth={loop.depth} {verdict}"
+
+
+def _json(section: CtrlSection) -> dict[str, object]:
+    return {"functions": [_function_json(function) for function in section.functions]}
+
+
+def _function_json(function: FunctionResult) -> dict[str, object]:
+    return {
+        "name": function.name,
+        "line": function.line,
+        "register": function.register,
+        "status": function.status,
+        "depths": [
+            {"depth": row.depth, "before": row.before._asdict(), "after": row.after._asdict()}
+            for row in function.depths
+        ],
+        "loops": [
+            {
+                "line": loop.line,
+                "depth": loop.depth,
+                "hoisted": loop.blocker is None,
+                "blocker": loop.blocker._asdict() if loop.blocker else None,
+            }
+            for loop in function.loops
+        ],
+    }
+
+
+VIEWS = Views(rich=_rich, text=_text, json=_json, dot=no_picture, trace=no_picture)

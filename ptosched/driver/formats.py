@@ -1,4 +1,4 @@
-"""Private. Telling which language an input is in, and reading it."""
+"""Telling which language an input is in, and reading it."""
 
 import re
 import unicodedata
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Protocol
 
+from ptosched.driver.options import Format, Options
 from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source
-from ptosched.options import Format, Options
 
 NAMES: dict[Format, str] = {"pto": "PTO", "amdgpu": "AMDGPU assembly", "mir": "LLVM MIR"}
 _BY_ENDING: dict[str, Format] = {

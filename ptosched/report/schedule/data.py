@@ -1,15 +1,23 @@
-"""The schedule as data. docs/json.md lists the keys; none may go or change its meaning."""
+"""The schedule for other programs: as JSON, as graphs and as timelines."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ptosched.report.graphviz import Box, Digraph, Link
+from ptosched.report.perfetto import Sample, Slice, Timeline
 from ptosched.report.schedule import facts
+from ptosched.sched.graph import Edge
 from ptosched.sched.instr import ROLES
 from ptosched.sched.result import FunctionResult, Peak, RegionResult, ScheduleSection, Trial
 from ptosched.sched.scopes import ScopeResult, Timed
 from ptosched.sched.timing import Bound
 
+# docs/json.md lists the keys; none may go or change its meaning.
+
 Json = dict[str, object]
 
 
-def render(section: ScheduleSection) -> Json:
+def json(section: ScheduleSection) -> Json:
     return {"applied": section.applied, "functions": list(map(_function, section.functions))}
 
 
@@ -104,3 +112,65 @@ def _peaks(peaks: list[Peak]) -> Json:
         }
         for peak in peaks
     }
+
+
+# Each region's graph, with its critical path in red. Edges that carry no value are dashed.
+
+_LABEL_LENGTH = 48
+
+
+def dot(section: ScheduleSection) -> Iterator[Digraph]:
+    for function in section.functions:
+        for region in facts.regions(function):
+            graph = region.problem.graph
+            path = graph.critical_path()
+            on_path, steps = set(path), set(pairwise(path))
+            boxes = [
+                Box(f"{instr.line}: {_shortened(facts.label(instr))}", node in on_path)
+                for node, instr in enumerate(region.problem.instrs)
+            ]
+            longest = {edge[:2]: edge for edge in sorted(graph.edges, key=lambda e: e.latency)}
+            links = [
+                Link(*ends, _label(edge), ends in steps, edge.kind != "data")
+                for ends, edge in sorted(longest.items())
+            ]
+            title = f"{facts.title(function, region)}: critical path {graph.height[path[0]]} cycles"
+            yield Digraph(title, boxes, links)
+
+
+def _label(edge: Edge) -> str:
+    return str(edge.latency or "") if edge.kind == "data" else edge.kind
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LABEL_LENGTH else text[: _LABEL_LENGTH - 1] + "…"
+
+
+# One run of each region, before and after: a track for each unit, and the registers in use.
+
+
+def trace(section: ScheduleSection) -> Iterator[Timeline]:
+    for function in section.functions:
+        for region in facts.regions(function):
+            for name, trial in (("before", region.before), ("after", region.after)):
+                title = f"{facts.title(function, region)}: {name}"
+                yield Timeline(title, list(_slices(region, trial)), list(_samples(region, trial)))
+
+
+def _slices(region: RegionResult, trial: Trial) -> Iterator[Slice]:
+    for step, instr in facts.issued(region, trial.steps):
+        track = facts.unit_name(instr.sched_class, step)
+        details = {"line": instr.line, "text": facts.label(instr)}
+        yield Slice(track, instr.name, step.cycle, max(instr.sched_class.latency, 1), details)
+
+
+def _samples(region: RegionResult, trial: Trial) -> Iterator[Sample]:
+    """Registers are named in the order of the text, so an op counts once all before it started."""
+    for index, name in enumerate(trial.lifetimes.sets):
+        if name in region.problem.limits:
+            most: dict[int, int] = {}
+            now = 0
+            for step, pressure in zip(trial.steps, trial.pressure[1:], strict=True):
+                now = max(now, step.cycle)
+                most[now] = max(most.get(now, 0), pressure[index])
+            yield from (Sample(f"{name} registers", *sample) for sample in most.items())

@@ -1,4 +1,4 @@
-"""Private. The table of passes, and running them over one input."""
+"""The table of passes, and running them over one input."""
 
 import re
 import sys
@@ -9,12 +9,12 @@ from dataclasses import asdict, fields
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from ptosched import formats
+from ptosched.driver import formats
+from ptosched.driver.options import Format, Options
 from ptosched.ir.diagnostics import Diagnostic, InputError, Log
 from ptosched.ir.limits import MAX_NESTING
 from ptosched.ir.passes import Pass, Section
 from ptosched.ir.source import Location, Source
-from ptosched.options import Format, Options
 
 
 class Entry(NamedTuple):

@@ -1,0 +1,1 @@
+"""Running the passes that the options ask for, over one input or many."""

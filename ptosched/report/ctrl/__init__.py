@@ -1,1 +1,0 @@
-"""Private. Views of what --optimize-ctrl did."""

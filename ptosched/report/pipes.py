@@ -1,0 +1,364 @@
+"""The views of the pipes: what limits a kernel, and what each flag is for."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ptosched.ir.diagnostics import printable
+from ptosched.passes.sync.section import (
+    Check,
+    Estimate,
+    FlagUse,
+    FunctionResult,
+    OpAt,
+    Origin,
+    PipesSection,
+    Slot,
+)
+from ptosched.report.graphviz import Box, Digraph, Link
+from ptosched.report.perfetto import Arrow, Slice, Timeline
+from ptosched.report.views import Views, plain_table
+
+# For a terminal.
+
+_ORIGINS: dict[Origin, str] = {
+    "written": "as written",
+    "inserted": "inserted",
+    "proposed": "that --insert-sync would add",
+}
+_BAR = 20
+_COLUMNS = 64
+_FLAGS_PER_ROUTE = 4
+_ITEMS_SHOWN = 4
+
+
+def _rich(section: PipesSection, show: frozenset[str]) -> Iterator[RenderableType]:
+    if not section.functions:
+        yield Text("Pipes: no function has flags, or work for a pipe.")
+    for position, function in enumerate(section.functions):
+        if position:
+            yield Text()
+        yield from _function_rich(function, show)
+
+
+def _function_rich(function: FunctionResult, show: frozenset[str]) -> Iterator[RenderableType]:
+    target = function.target + " (assumed)" * function.target_assumed
+    flags = f"{counted(len(function.flags), 'flag')} {_ORIGINS[function.origin]}"
+    title = printable(f"Pipes of @{function.name}")
+    yield Text.assemble((title, "bold"), printable(f", line {function.line}, {target}: {flags}"))
+    if estimate := function.estimate:
+        yield from (Text(), _time(estimate), _limit(estimate), Text(), _loads(estimate))
+        if "timeline" in show:
+            yield from (Text(), _timeline(estimate))
+    if function.flags:
+        yield from (Text(), _flags(function, everything="edges" in show))
+    yield Text()
+    if function.barriers:
+        yield Text("Barriers: " + ", ".join(f"{n} on {pipe}" for pipe, n in function.barriers))
+    if function.merged:
+        merged = f"Event ids ran out, so {counted(function.merged, 'pair')} gave way."
+        yield Text(merged, "yellow")
+    yield from _check(function.check)
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:_ITEMS_SHOWN] + ["..."] * (len(items) > _ITEMS_SHOWN))
+
+
+def _time(estimate: Estimate) -> Text:
+    inputs = _some([f"{name} = {number}" for name, number in estimate.inputs])
+    scope = (f" with {inputs}" if inputs else "") + " for the part that was run" * (
+        not estimate.complete
+    )
+    return Text.assemble(
+        (f"Estimated {estimate.cycles:,} cycles", "bold"),
+        printable(f"{scope}; its data alone allows {estimate.dataflow_cycles:,}. "),
+        f"On average {estimate.overlap:.2f} pipes are busy.",
+    )
+
+
+def _limit(estimate: Estimate) -> Text:
+    limit = estimate.limit
+    share = f"{limit.cycles / estimate.cycles:.0%}"
+    subject, rest = {
+        "pipe": (f"the {limit.name} pipe", f", which is busy {share} of the time."),
+        "chain": (
+            "a chain of dependent ops",
+            f"; the busiest pipe, {limit.name}, works {share} of the time.",
+        ),
+        "buffer": (
+            f"the reuse of {limit.name}",
+            f", line {limit.line}. With no buffer reused, about {limit.cycles:,} cycles.",
+        ),
+        "flags": (
+            f"the {short(limit.name)} at line {limit.line}",
+            ", which holds up ops that do not need it.",
+        ),
+    }[limit.kind]
+    return Text.assemble("Limited by ", (printable(subject), "bold yellow"), rest)
+
+
+def _loads(estimate: Estimate) -> Table:
+    table = plain_table()
+    table.add_column("Pipe")
+    for heading in ("Ops", "Busy", "Share"):
+        table.add_column(heading, justify="right")
+    table.add_column("", no_wrap=True)
+    for load in estimate.pipes:
+        share = load.busy / estimate.cycles
+        bar = Text("█" * round(share * _BAR) or "▏", "cyan")
+        table.add_row(load.pipe, f"{load.ops:,}", f"{load.busy:,}", f"{share:.0%}", bar)
+    return table
+
+
+def _timeline(estimate: Estimate) -> Text:
+    end = max(slot.start + slot.cycles for slot in estimate.slots)
+    step = -(-end // _COLUMNS)
+    lines = []
+    for load in estimate.pipes:
+        busy = [0] * -(-end // step)
+        for slot in (slot for slot in estimate.slots if slot.pipe == load.pipe):
+            stop = slot.start + slot.cycles
+            for column in range(slot.start // step, -(-stop // step)):
+                busy[column] += min(stop, (column + 1) * step) - max(slot.start, column * step)
+        marks = ("#" if 2 * cycles >= step else "+" if cycles else "." for cycles in busy)
+        lines.append(f" {load.pipe:<5}{''.join(marks)}")
+    cut = "; long loops are shortened" * (end < estimate.cycles)
+    legend = f"      {counted(step, 'cycle')} a column: # mostly busy, + partly, . idle{cut}"
+    return Text.assemble("\n".join(lines), "\n", (legend, "dim"))
+
+
+def _flags(function: FunctionResult, everything: bool) -> Table:
+    table = plain_table()
+    table.add_column("Flags", no_wrap=True)
+    table.add_column("Id", no_wrap=True)
+    table.add_column("Why (op:line)", overflow="fold")
+    table.add_column("Bytes", overflow="fold")
+    for route, group in groupby(function.flags, lambda flag: f"{flag.source}→{flag.destination}"):
+        flags = list(group)
+        shown = (
+            flags if everything or len(flags) <= _FLAGS_PER_ROUTE + 1 else flags[:_FLAGS_PER_ROUTE]
+        )
+        for position, flag in enumerate(shown):
+            why = reason(flag)
+            if not flag.hazard or flag.implied:
+                why += f" (wait at line {flag.wait_lines[0]})"
+            memory = flag.hazard.memory if flag.hazard and not flag.implied else ""
+            cells = route * (not position), listed(flag.ids), why, memory
+            style = "yellow" if flag.implied else ""
+            table.add_row(*(Text(printable(cell), style) for cell in cells))
+        if hidden := len(flags) - len(shown):
+            table.add_row("", "", Text(f"{hidden} more: --show=edges", "dim"))
+    return table
+
+
+def _check(check: Check) -> Iterator[Text]:
+    found = [(check.errors, "error", "red"), (check.warnings, "warning", "yellow")]
+    verdicts = [Text(counted(number, noun), style) for number, noun, style in found if number]
+    paths = "on every path" if check.all_paths else "on some paths"
+    yield Text.assemble(
+        "Check: ",
+        Text(", ").join(verdicts) or Text("no race or hang", "green"),
+        f". Followed flags {paths}, and ran {check.ops_run:,} of {counted(check.ops, 'op')} in "
+        f"{counted(check.runs, 'run')}.",
+    )
+    for gap in check.unchecked[:_ITEMS_SHOWN]:
+        yield Text(printable(f"  Not covered, line {gap.line}: {gap.what}."), "dim")
+    if len(check.unchecked) > _ITEMS_SHOWN:
+        yield Text(f"  {len(check.unchecked) - _ITEMS_SHOWN} more are in --report=text.", "dim")
+
+
+# As `key=value` lines.
+
+
+def _text(section: PipesSection) -> Iterator[str]:
+    for function in section.functions:
+        yield from (f"pipes: {line}" for line in _function_text(function))
+
+
+def _function_text(function: FunctionResult) -> Iterator[str]:
+    yield (
+        f"function={function.name} line={function.line} target={function.target}"
+        f" origin={function.origin} flags={len(function.flags)} merged={function.merged}"
+    )
+    if function.estimate:
+        yield from _estimate_text(function.estimate)
+    yield from map(_flag_text, function.flags)
+    yield from (f"barrier={pipe} count={count}" for pipe, count in function.barriers)
+    check = function.check
+    yield (
+        f"check errors={check.errors} warnings={check.warnings} runs={check.runs}"
+        f" ops={check.ops_run}/{check.ops} paths={'all' if check.all_paths else 'some'}"
+    )
+    yield from (f"unchecked line={gap.line} {gap.what}" for gap in check.unchecked)
+
+
+def _estimate_text(estimate: Estimate) -> Iterator[str]:
+    limit = estimate.limit
+    yield (
+        f"estimate cycles={estimate.cycles} dataflow={estimate.dataflow_cycles}"
+        f" overlap={estimate.overlap:.2f}"
+    )
+    line = f" line={limit.line}" if limit.line else ""
+    yield f"limit={limit.kind} name={limit.name}{line} cycles={limit.cycles}"
+    yield from (f"pipe={load.pipe} ops={load.ops} busy={load.busy}" for load in estimate.pipes)
+
+
+def _flag_text(flag: FlagUse) -> str:
+    line = (
+        f"flag={flag.source}->{flag.destination} ids={listed(flag.ids)}"
+        f" sets={listed(flag.set_lines)} waits={listed(flag.wait_lines)}"
+    )
+    if hazard := flag.hazard:
+        line += (
+            f" hazard={hazard.kind} earlier={op_at(hazard.earlier)} later={op_at(hazard.later)}"
+            f" bytes={hazard.memory.replace(' ', '')}{' carried' * hazard.carried}"
+        )
+    return line + " implied" * flag.implied
+
+
+# As JSON.
+
+
+def _json(section: PipesSection) -> dict[str, object]:
+    return {"functions": [_function_json(function) for function in section.functions]}
+
+
+def _function_json(function: FunctionResult) -> dict[str, object]:
+    check = function.check
+    return {
+        "name": function.name,
+        "line": function.line,
+        "target": function.target,
+        "target_assumed": function.target_assumed,
+        "origin": function.origin,
+        "estimate": function.estimate and _estimate_json(function.estimate),
+        "flags": [_flag_json(flag) for flag in function.flags],
+        "barriers": dict(function.barriers),
+        "merged": function.merged,
+        "check": {
+            "errors": check.errors,
+            "warnings": check.warnings,
+            "runs": check.runs,
+            "ops": check.ops,
+            "ops_run": check.ops_run,
+            "all_paths": check.all_paths,
+            "unchecked": [{"line": gap.line, "what": gap.what} for gap in check.unchecked],
+        },
+    }
+
+
+def _estimate_json(estimate: Estimate) -> dict[str, object]:
+    limit = estimate.limit
+    return {
+        "inputs": dict(estimate.inputs),
+        "complete": estimate.complete,
+        "cycles": estimate.cycles,
+        "dataflow_cycles": estimate.dataflow_cycles,
+        "overlap": round(estimate.overlap, 3),
+        "pipes": [
+            {"pipe": load.pipe, "ops": load.ops, "busy": load.busy} for load in estimate.pipes
+        ],
+        "limit": {
+            "kind": limit.kind,
+            "name": limit.name,
+            "line": limit.line or None,
+            "cycles": limit.cycles,
+        },
+    }
+
+
+def _flag_json(flag: FlagUse) -> dict[str, object]:
+    hazard = flag.hazard and {
+        "kind": flag.hazard.kind,
+        "bytes": flag.hazard.memory,
+        "earlier": flag.hazard.earlier._asdict(),
+        "later": flag.hazard.later._asdict(),
+        "carried": flag.hazard.carried,
+    }
+    return {
+        "source": flag.source,
+        "destination": flag.destination,
+        "ids": flag.ids,
+        "set_lines": flag.set_lines,
+        "wait_lines": flag.wait_lines,
+        "hazard": hazard,
+        "implied": flag.implied,
+    }
+
+
+# The ops that flags join. Dashed flags are carried by a loop, and the limiting pipe is red.
+
+
+def _dot(section: PipesSection) -> Iterator[Digraph]:
+    for function in section.functions:
+        flags = [(flag, flag.hazard) for flag in function.flags if flag.hazard]
+        ends = {op for _, hazard in flags for op in (hazard.earlier, hazard.later)}
+        index = {op: n for n, op in enumerate(sorted(ends, key=lambda op: (op.line, op)))}
+        limit = function.estimate.limit.name if function.estimate else None
+        boxes = [Box(f"{op_at(op)}\n{op.pipe}", op.pipe == limit) for op in index]
+        links = [
+            Link(
+                index[hazard.earlier],
+                index[hazard.later],
+                f"{hazard.kind}, id {listed(flag.ids)}\n{hazard.memory}",
+                dashed=hazard.carried,
+            )
+            for flag, hazard in flags
+        ]
+        yield Digraph(f"Flags of @{function.name}", boxes, links)
+
+
+# As timelines: joined by their flags, and as their data alone would allow.
+
+
+def _trace(section: PipesSection) -> Iterator[Timeline]:
+    for function in section.functions:
+        if estimate := function.estimate:
+            yield Timeline(
+                f"@{function.name}, with {function.origin} flags (estimated cycles)",
+                [_slice(slot, slot.start) for slot in estimate.slots],
+                arrows=[Arrow(*signal) for signal in estimate.signals],
+            )
+            yield Timeline(
+                f"@{function.name}, by its data alone (estimated cycles)",
+                [_slice(slot, slot.earliest) for slot in estimate.slots],
+            )
+
+
+def _slice(slot: Slot, start: int) -> Slice:
+    return Slice(slot.pipe, short(slot.op), start, slot.cycles, {"line": slot.line})
+
+
+# Phrases that several views share.
+
+
+def short(op: str) -> str:
+    return op.removeprefix("pto.")
+
+
+def op_at(op: OpAt) -> str:
+    return f"{short(op.op)}:{op.line}"
+
+
+def listed(numbers: list[int]) -> str:
+    return ",".join(map(str, numbers))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def reason(flag: FlagUse) -> str:
+    if flag.implied:
+        return "implied by other flags"
+    if not (hazard := flag.hazard):
+        return "no run needed it for a hazard of its own"
+    later_trip = ", a trip later" * hazard.carried
+    return f"{hazard.kind} {op_at(hazard.earlier)} → {op_at(hazard.later)}{later_trip}"
+
+
+VIEWS = Views(rich=_rich, text=_text, json=_json, dot=_dot, trace=_trace)

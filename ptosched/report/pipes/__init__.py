@@ -1,1 +1,0 @@
-"""Private. Views of the pipes report."""

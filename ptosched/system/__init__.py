@@ -1,0 +1,1 @@
+"""Files, streams and signals, as both commands use them."""
