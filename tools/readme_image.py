@@ -9,7 +9,7 @@ from rich.console import Console
 from ptosched import Options
 from ptosched.driver import pipeline
 from ptosched.report.schedule.rich import render
-from ptosched.sched.result import ScheduleSection
+from ptosched.sched.search.result import ScheduleSection
 from ptosched.system.files import read_source
 
 EXAMPLE = "examples/vector/clip.pto"

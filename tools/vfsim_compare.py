@@ -17,16 +17,17 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
+from ptosched.sched.clock import OutOfOrderClock
+
 from ptosched.ir.diagnostics import Log
 from ptosched.passes.vector.describe import Describer
 from ptosched.passes.vector.schedule import MODELS
 from ptosched.passes.vector.scope import Scope
 from ptosched.passes.vector.selection import scopes_of, select
 from ptosched.pto.syntax.module import read_module
-from ptosched.sched.clock import OutOfOrderClock
-from ptosched.sched.flow import Bind, Flow, Stretch, weighted
 from ptosched.sched.instr import Instr, Order, Reg
 from ptosched.sched.model_file import load_model
+from ptosched.sched.timing.flow import Bind, Flow, Stretch, weighted
 from ptosched.system.files import read_source
 
 _LENGTHS = range(40, 2001)

@@ -9,7 +9,7 @@ from ptosched.amdgpu.opcodes import find_opcode
 from ptosched.amdgpu.operands import Operand
 from ptosched.amdgpu.program import Block, Function, Instruction
 from ptosched.amdgpu.units import Unit
-from ptosched.sched.hazards import ENTRY, Hazard
+from ptosched.sched.timing.trackers import ENTRY, Hazard
 
 Code = Mapping[Block, Sequence[Instruction]]
 _LONGEST_NOP = 8

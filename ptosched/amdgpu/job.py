@@ -19,7 +19,7 @@ from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.source import Edit, Source
 from ptosched.sched.model import Model
 from ptosched.sched.regions import Coverage
-from ptosched.sched.result import BlockResult, FunctionResult, RegionResult
+from ptosched.sched.search.result import BlockResult, FunctionResult, RegionResult
 
 _MOST_WARNINGS = 10
 

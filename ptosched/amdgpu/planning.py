@@ -20,11 +20,11 @@ from ptosched.ir.source import Source
 from ptosched.sched.graph import Edge
 from ptosched.sched.instr import Instr
 from ptosched.sched.model import Model
-from ptosched.sched.problem import Problem
 from ptosched.sched.regions import Coverage, Region, split
-from ptosched.sched.result import RegionResult
 from ptosched.sched.search import Budget, schedule
-from ptosched.sched.strategy import Candidate
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.search.result import RegionResult
+from ptosched.sched.search.strategy import Candidate
 
 Code = Mapping[Block, Sequence[Instruction]]
 # A hint names a VALU at most so many back.

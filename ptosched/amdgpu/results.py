@@ -9,8 +9,8 @@ from ptosched.amdgpu.registers import RegisterUse
 from ptosched.amdgpu.section import Access, Run, Stall
 from ptosched.amdgpu.units import Unit
 from ptosched.ir.source import Source
-from ptosched.sched.problem import Problem
-from ptosched.sched.result import RegionResult, Trial
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.search.result import RegionResult, Trial
 from ptosched.sched.timing import Step
 
 

@@ -11,7 +11,7 @@ from ptosched.amdgpu.section import WaitsSection
 from ptosched.ir.diagnostics import Log
 from ptosched.ir.passes import Outcome
 from ptosched.sched.model_file import load_model
-from ptosched.sched.result import ScheduleSection
+from ptosched.sched.search.result import ScheduleSection
 
 _MODELS = Path(__file__).with_name("models")
 

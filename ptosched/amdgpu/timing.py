@@ -7,9 +7,9 @@ from ptosched.amdgpu.duties import Duties
 from ptosched.amdgpu.machine import Machine
 from ptosched.amdgpu.scoreboard import Ages, Scoreboard
 from ptosched.amdgpu.units import Unit
-from ptosched.sched.hazards import HazardTracker
-from ptosched.sched.problem import Problem
+from ptosched.sched.search.problem import Problem
 from ptosched.sched.timing import Bound, Step
+from ptosched.sched.timing.trackers import HazardTracker
 
 _LATER_WAIT = 2
 

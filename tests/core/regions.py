@@ -3,8 +3,8 @@
 from ptosched.ir.source import Source
 from ptosched.sched.instr import Instr, Reg
 from ptosched.sched.model_file import parse_model
-from ptosched.sched.problem import Problem
 from ptosched.sched.regions import Region
+from ptosched.sched.search.problem import Problem
 
 MODEL_TEXT = """\
 version = 1

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ptosched.sched.instr import Reg
 from ptosched.sched.pressure import BottomPressure, TopPressure, follow
-from ptosched.sched.strategy import list_schedule, strategies
+from ptosched.sched.search.strategy import list_schedule, strategies
 
 
 def vectors_from_top(region):

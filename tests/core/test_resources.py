@@ -1,8 +1,7 @@
 import pytest
 from core.regions import MODEL, problem
 
-from ptosched.sched.hazards import ENTRY, Hazard, HazardTracker
-from ptosched.sched.resources import ResourceTracker
+from ptosched.sched.timing.trackers import ENTRY, Hazard, HazardTracker, ResourceTracker
 
 
 def issue_cycles(names, from_top=True):

@@ -10,7 +10,7 @@ import pytest
 from mir.blocks import scheduled
 
 from ptosched.amdgpu.mir.fitting import Fitter
-from ptosched.sched.strategy import Strategy, list_schedule
+from ptosched.sched.search.strategy import Strategy, list_schedule
 from tools.mir_compare import CHIPS, KERNELS, builds, to_assembly, to_ir, to_mir, with_readable_vcc
 
 ROOT = Path(__file__).parents[2]

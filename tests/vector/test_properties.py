@@ -16,7 +16,7 @@ from ptosched.passes.vector.scope import Scope
 from ptosched.pto.syntax.editing import permute
 from ptosched.pto.syntax.module import Module
 from ptosched.sched.model_file import load_model
-from ptosched.sched.strategy import Strategy, list_schedule
+from ptosched.sched.search.strategy import Strategy, list_schedule
 
 TIGHT = str(Path(__file__).with_name("tight.toml"))
 SEEDS = st.integers(0, 10**6)

@@ -6,8 +6,8 @@ next, which costs a whole trip to memory. Adjacent loads it keeps together, as a
 
 from collections.abc import Iterator, Sequence
 
-from ptosched.sched.problem import Problem
-from ptosched.sched.strategy import depth_first
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.search.strategy import depth_first
 
 MEMORY_CLASSES = ("vmem", "smem", "lds")
 # Loads that start within this share of their latency belong together.

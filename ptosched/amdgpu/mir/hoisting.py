@@ -10,12 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from ptosched.sched.boundary import Boundary
 from ptosched.sched.graph import ranks
-from ptosched.sched.moves import tidied
 from ptosched.sched.pressure import TopPressure
-from ptosched.sched.problem import Problem
-from ptosched.sched.strategy import Candidate
+from ptosched.sched.search import tidied
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.search.strategy import Boundary, Candidate
 
 # No instruction goes further ahead of its turn, which keeps the work linear.
 _REACH = 1024

@@ -14,9 +14,9 @@ from ptosched.amdgpu.mir.search import Option, RegionSearch
 from ptosched.ir.source import Source
 from ptosched.sched.instr import Instr, Reg
 from ptosched.sched.model import Model
-from ptosched.sched.problem import Problem
 from ptosched.sched.regions import Coverage, Region, split
-from ptosched.sched.result import BlockResult, FunctionResult, RegionResult, Rewrite
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.search.result import BlockResult, FunctionResult, RegionResult, Rewrite
 
 
 class Planner:

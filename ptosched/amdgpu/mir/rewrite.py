@@ -8,7 +8,7 @@ from ptosched.amdgpu.mir.describe import instruction_of
 from ptosched.amdgpu.mir.program import Block, Instruction, Program
 from ptosched.amdgpu.mir.round_trip import narrow_vcc_suffixes
 from ptosched.ir.source import Edit, Source, Span
-from ptosched.sched.result import FunctionResult, RegionResult
+from ptosched.sched.search.result import FunctionResult, RegionResult
 
 _KILLED = re.compile(r"killed[ \t]+")
 _COMMENT = re.compile(r"[ \t]*;")

@@ -14,7 +14,7 @@ from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Source
 from ptosched.sched.model_file import load_model
-from ptosched.sched.result import ScheduleSection
+from ptosched.sched.search.result import ScheduleSection
 
 _MODELS = Path(__file__).parents[1] / "models"
 _DIRECTIVES = ("SCHED_GROUP_BARRIER", "IGLP_OPT")

@@ -9,10 +9,10 @@ from ptosched.amdgpu.mir.clusters import MEMORY_CLASSES, clustered, scalar_loads
 from ptosched.amdgpu.mir.hoisting import hoisted
 from ptosched.sched.graph import ranks
 from ptosched.sched.pressure import follow
-from ptosched.sched.problem import Problem
-from ptosched.sched.result import RegionResult
 from ptosched.sched.search import Budget, schedule
-from ptosched.sched.strategy import Candidate, depth_first
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.search.result import RegionResult
+from ptosched.sched.search.strategy import Candidate, depth_first
 
 _CLUSTER_SIZES = (15, 8, 4, 2)
 # The share of its cycles that an order may give up to have its loads side by side.

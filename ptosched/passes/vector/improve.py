@@ -12,8 +12,8 @@ from ptosched.passes.vector.scope import Scope
 from ptosched.passes.vector.versions import Versions
 from ptosched.pto.semantics.control import Loop, loop_of
 from ptosched.pto.syntax.editing import Names
-from ptosched.sched.flow import Repeat, weighted
-from ptosched.sched.result import Rewrite
+from ptosched.sched.search.result import Rewrite
+from ptosched.sched.timing.flow import Repeat, weighted
 
 _REMAT_ROUNDS = 12
 # Of the search's budget, what a factor gets while it is only being compared with others.
@@ -176,8 +176,7 @@ def _loops(scope: Scope) -> Iterator[Loop]:
 
 
 def _pays(candidate: Plan, current: Plan) -> bool:
-    handicapped = candidate.cost._replace(cycles=int(candidate.cost.cycles * (1 + _LEAST_GAIN)) + 1)
-    return handicapped.beats(current.cost)
+    return candidate.cost.beats(current.cost, margin=_LEAST_GAIN)
 
 
 def _is_robust(candidate: Plan, current: Plan) -> bool:

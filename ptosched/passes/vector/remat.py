@@ -17,7 +17,7 @@ from ptosched.pto.semantics.control import branch_of
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.editing import Names, erase, extent, rename_use, renaming, spliced
 from ptosched.sched.pressure import live_after
-from ptosched.sched.result import Rewrite, Trial
+from ptosched.sched.search.result import Rewrite, Trial
 
 _CHEAP_LATENCY = 8
 _MAX_CLONED_OPS = 4

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from ptosched.ir.source import Edit
 from ptosched.passes.vector.describe import op_of
 from ptosched.passes.vector.scope import Scope
 from ptosched.pto.syntax.editing import permute
-from ptosched.sched.clock import InOrderClock, OutOfOrderClock, OutOfOrderTiming
-from ptosched.sched.flow import Flow, Orders, Repeat, Stretch, size_of, weighted
+from ptosched.sched.cost import Cost
 from ptosched.sched.pressure import follow
-from ptosched.sched.result import RegionResult
 from ptosched.sched.search import Budget, schedule
+from ptosched.sched.search.result import RegionResult
+from ptosched.sched.timing import FlowSimulator
+from ptosched.sched.timing.flow import Flow, Orders, Repeat, Stretch, size_of, weighted
+from ptosched.sched.timing.in_order import InOrderFlow
+from ptosched.sched.timing.out_of_order import OutOfOrderFlow, OutOfOrderRegion
 
 # A region is rated within the whole scope, unless that has more instructions than this to simulate.
 _LARGEST_CONTEXT = 1300
@@ -20,19 +22,6 @@ _LARGEST_CONTEXT = 1300
 _ORDERS_PER_OP = 6
 _OPS_DISPATCHED_AT_ONCE = 10
 _MOST_WORK_PER_SCOPE = 120_000
-
-
-class Cost(NamedTuple):
-    """`excess` is, for each limited set, the most that any region is over."""
-
-    excess: tuple[int, ...]
-    cycles: int
-    copies: int
-
-    def beats(self, other: "Cost") -> bool:
-        if any(map(int.__gt__, self.excess, other.excess)):
-            return False
-        return (sum(self.excess), *self[1:]) < (sum(other.excess), *other[1:])
 
 
 class Plan:
@@ -43,13 +32,13 @@ class Plan:
         self.results = {s: RegionResult.unchanged(p) for s, p in scope.problems.items()}
         self._orders: dict[Stretch, list[int]] = {}
         model = scope.describer.model
-        self.clock: OutOfOrderClock | InOrderClock
+        self.clock: FlowSimulator
         if model.out_of_order:
-            self.clock = OutOfOrderClock(scope.flow, model)
+            self.clock = OutOfOrderFlow(scope.flow, model)
             self._time_regions(self.clock)
         else:
             timings = {stretch: problem.timing for stretch, problem in scope.problems.items()}
-            self.clock = InOrderClock(scope.flow, timings)
+            self.clock = InOrderFlow(scope.flow, timings)
         self._cost: Cost | None = None
 
     @property
@@ -77,7 +66,7 @@ class Plan:
             budget = Budget(int(wanted[stretch] * scale), effort)
             problem = self.scope.problems[stretch]
             accepts = (
-                problem.timing.is_robust if isinstance(problem.timing, OutOfOrderTiming) else None
+                problem.timing.is_robust if isinstance(problem.timing, OutOfOrderRegion) else None
             )
             result = self.results[stretch] = schedule(problem, budget, accepts)
             if result.changed:
@@ -102,27 +91,27 @@ class Plan:
             pressure = follow(problem.lifetimes, orders.get(stretch, range(problem.graph.size)))
             excess = list(map(max, excess, problem.excess(pressure.peak)))
             copies += pressure.copies
-        return Cost(tuple(excess), self.clock.cycles(orders), copies)
+        return Cost(self.clock.cycles(orders), tuple(excess), copies)
 
-    def _time_regions(self, whole: OutOfOrderClock) -> None:
+    def _time_regions(self, whole: OutOfOrderFlow) -> None:
         scope, model = self.scope, self.scope.describer.model
         running = {part for part, runs in weighted(scope.flow) if runs}
         fits = size_of(scope.flow) <= _LARGEST_CONTEXT
-        loops: dict[Repeat, OutOfOrderClock] = {}
+        loops: dict[Repeat, OutOfOrderFlow] = {}
         for stretch, problem in scope.problems.items():
             own = context = (
-                whole if _is_all_of(scope.flow, stretch) else OutOfOrderClock([stretch], model)
+                whole if _is_all_of(scope.flow, stretch) else OutOfOrderFlow([stretch], model)
             )
             if (loop := scope.loop_around.get(stretch)) and loop.sampled:
                 if loop not in loops:
-                    loops[loop] = OutOfOrderClock(
+                    loops[loop] = OutOfOrderFlow(
                         [Repeat(loop.line, loop.sampled, loop.body)], model
                     )
                 context = loops[loop] if loop.size <= _LARGEST_CONTEXT else own
                 own = loops[loop] if _is_all_of(loop.body, stretch) else own
             if fits and stretch in running:
                 context = whole
-            problem.timing = OutOfOrderTiming(stretch, own, context, self._orders)
+            problem.timing = OutOfOrderRegion(stretch, own, context, self._orders)
 
 
 def _is_all_of(flow: Flow, stretch: Stretch) -> bool:

@@ -17,8 +17,13 @@ from ptosched.pto.syntax.module import Module
 from ptosched.sched.model import Model
 from ptosched.sched.model_file import load_model
 from ptosched.sched.regions import Coverage
-from ptosched.sched.result import BlockResult, FunctionResult, ScheduleSection
-from ptosched.sched.scopes import ScopeResult, Timed
+from ptosched.sched.search.result import (
+    BlockResult,
+    FunctionResult,
+    ScheduleSection,
+    ScopeResult,
+    Timed,
+)
 
 MODELS = Path(__file__).parents[2] / "pto" / "models"
 _VALUES_NAMED = 12

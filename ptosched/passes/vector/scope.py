@@ -8,11 +8,11 @@ from ptosched.passes.vector.describe import Describer, op_of
 from ptosched.passes.vector.liveness import Liveness
 from ptosched.passes.vector.remainders import trip_shares
 from ptosched.pto.semantics.control import Branch, Loop, branch_of, loop_of, yielded
-from ptosched.sched.flow import Bind, Repeat, Stretch, size_of
 from ptosched.sched.instr import Instr
 from ptosched.sched.model import STRUCTURAL
-from ptosched.sched.problem import Problem
 from ptosched.sched.regions import Region, is_boundary, split
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.timing.flow import Bind, Repeat, Stretch, size_of
 
 _Parts = list[Stretch | Bind | Repeat]
 

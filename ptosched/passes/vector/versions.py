@@ -1,14 +1,16 @@
 """The rewritten forms of one scope: reading them, and measuring them as ptoas will leave them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ptosched.ir.source import Location, Source
 from ptosched.passes.vector.cleanup import Cleanup
 from ptosched.passes.vector.describe import Describer
 from ptosched.passes.vector.excerpt import excerpt
-from ptosched.passes.vector.reorder import Cost, Plan
+from ptosched.passes.vector.reorder import Plan
 from ptosched.passes.vector.scope import Scope
-from ptosched.sched.result import Trial
+from ptosched.sched.cost import Cost
+from ptosched.sched.search.result import Trial
 
 
 class Versions:
@@ -58,4 +60,4 @@ class Versions:
 
     def _final_cost(self, plan: Plan) -> Cost:
         by_set = zip(*(trial.excess_by_set for trial in self.final_regions(plan)), strict=True)
-        return plan.cost._replace(excess=tuple(map(max, by_set)))
+        return replace(plan.cost, excess=tuple(map(max, by_set)))

@@ -8,8 +8,15 @@ from ptosched.report.perfetto import Sample, Slice, Timeline
 from ptosched.report.schedule import facts
 from ptosched.sched.graph import Edge
 from ptosched.sched.instr import ROLES
-from ptosched.sched.result import FunctionResult, Peak, RegionResult, ScheduleSection, Trial
-from ptosched.sched.scopes import ScopeResult, Timed
+from ptosched.sched.search.result import (
+    FunctionResult,
+    Peak,
+    RegionResult,
+    ScheduleSection,
+    ScopeResult,
+    Timed,
+    Trial,
+)
 from ptosched.sched.timing import Bound
 
 # docs/json.md lists the keys; none may go or change its meaning.

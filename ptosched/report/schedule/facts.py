@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ptosched.sched.instr import Instr
 from ptosched.sched.model import SchedClass
-from ptosched.sched.result import FunctionResult, RegionResult
+from ptosched.sched.search.result import FunctionResult, RegionResult
 from ptosched.sched.timing import Bound, Step
 
 

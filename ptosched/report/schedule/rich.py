@@ -18,11 +18,16 @@ from rich.text import Text
 
 from ptosched.ir.diagnostics import printable
 from ptosched.report.schedule import facts
-from ptosched.sched.flow import ASSUMED_TRIPS
 from ptosched.sched.instr import Instr
-from ptosched.sched.result import FunctionResult, Peak, RegionResult, ScheduleSection
-from ptosched.sched.scopes import ScopeResult
+from ptosched.sched.search.result import (
+    FunctionResult,
+    Peak,
+    RegionResult,
+    ScheduleSection,
+    ScopeResult,
+)
 from ptosched.sched.timing import Bound
+from ptosched.sched.timing.flow import ASSUMED_TRIPS
 
 _REGIONS_SHOWN = 12
 _NAMES_SHOWN = 12

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ptosched.report.schedule import facts
 from ptosched.sched.instr import ROLES
 from ptosched.sched.pressure import TopPressure
-from ptosched.sched.result import FunctionResult, RegionResult, ScheduleSection
-from ptosched.sched.scopes import ScopeResult
+from ptosched.sched.search.result import FunctionResult, RegionResult, ScheduleSection, ScopeResult
 
 
 def render(section: ScheduleSection) -> Iterator[str]:

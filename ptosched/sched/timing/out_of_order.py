@@ -1,38 +1,38 @@
-"""The simulated cycles of code with loops, and of a region as a part of such code."""
+"""The cycles of code with loops on an out-of-order unit, and of a region within such code."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from ptosched.sched.flow import Flow, Orders, Repeat, Stream, Stretch, weighted, with_trips
 from ptosched.sched.model import Model
-from ptosched.sched.outoforder import Simulation, Simulator
-from ptosched.sched.timing import Bound, Step, Timing, throughput_bounds
+from ptosched.sched.timing import Bound, Step, throughput_bounds
+from ptosched.sched.timing.flow import Flow, Orders, Repeat, Stream, Stretch, weighted, with_trips
+from ptosched.sched.timing.out_of_order_unit import OutOfOrderUnit, Simulation
 
 # Trips are compared in a stream of about so many instructions, by when the queue has filled.
 _WARM_UP = 300
 
 
-class OutOfOrderClock:
+class OutOfOrderFlow:
     """Loops that are too long to simulate are extrapolated from their steady state."""
 
     def __init__(self, flow: Flow, model: Model) -> None:
         self.flow, self._model = flow, model
         self._last: tuple[list[int], Simulation] | None = None
-        self._samples: dict[Repeat, tuple[int, OutOfOrderClock, OutOfOrderClock]] = {}
+        self._samples: dict[Repeat, tuple[int, OutOfOrderFlow, OutOfOrderFlow]] = {}
 
     @cached_property
-    def simulator(self) -> Simulator:
-        return Simulator(Stream(self.flow, self._model), self._model)
+    def simulator(self) -> OutOfOrderUnit:
+        return OutOfOrderUnit(Stream(self.flow, self._model), self._model)
 
     @cached_property
-    def perturbed(self) -> "OutOfOrderClock":
+    def perturbed(self) -> "OutOfOrderFlow":
         unit = self.simulator.unit
         smaller = unit._replace(registers=unit.registers - unit.registers // 16)
-        return OutOfOrderClock(with_trips(self.flow, 2), self._model._replace(out_of_order=smaller))
+        return OutOfOrderFlow(with_trips(self.flow, 2), self._model._replace(out_of_order=smaller))
 
-    def with_trips(self, assumed: int) -> "OutOfOrderClock":
-        return OutOfOrderClock(with_trips(self.flow, assumed), self._model)
+    def with_trips(self, assumed: int) -> "OutOfOrderFlow":
+        return OutOfOrderFlow(with_trips(self.flow, assumed), self._model)
 
     def simulate(self, orders: Orders) -> Simulation:
         """The sampled trips alone."""
@@ -84,7 +84,7 @@ class OutOfOrderClock:
             short, long = (
                 [Repeat(loop.line, n, loop.body, whole=True)] for n in (trips, 2 * trips)
             )
-            clocks = OutOfOrderClock(short, self._model), OutOfOrderClock(long, self._model)
+            clocks = OutOfOrderFlow(short, self._model), OutOfOrderFlow(long, self._model)
             clocks[0]._samples = clocks[1]._samples = self._samples
             self._samples[loop] = trips, *clocks
         if loop not in slopes:
@@ -94,47 +94,17 @@ class OutOfOrderClock:
         return slopes[loop]
 
 
-_Measure = Callable[[OutOfOrderClock], int]
+_Measure = Callable[[OutOfOrderFlow], int]
 
 
-class InOrderClock:
-    """On an in-order machine, regions follow each other without overlap."""
-
-    def __init__(self, flow: Flow, timings: Mapping[Stretch, Timing]) -> None:
-        self.flow, self._timings = flow, timings
-
-    def with_trips(self, assumed: int) -> "InOrderClock":
-        return InOrderClock(with_trips(self.flow, assumed), self._timings)
-
-    def cycles(self, orders: Orders) -> int:
-        return sum(
-            runs * self._timings[part].cycles(orders.get(part, range(len(part.instrs))))
-            for part, runs in weighted(self.flow)
-            if isinstance(part, Stretch) and part in self._timings
-        )
-
-    def per_trip(self, loop: Repeat, orders: Orders) -> float:
-        return InOrderClock(loop.body, self._timings).cycles(orders)
-
-    def bound(self) -> Bound:
-        """The sum over the regions, with the cause of the one that adds most."""
-        parts = [
-            (bound := self._timings[part].bound())._replace(cycles=bound.cycles * runs)
-            for part, runs in weighted(self.flow)
-            if isinstance(part, Stretch) and part in self._timings
-        ]
-        largest = max(parts, default=Bound(0, "chain"))
-        return largest._replace(cycles=sum(part.cycles for part in parts))
-
-
-class OutOfOrderTiming:
+class OutOfOrderRegion:
     """Rates a region on its `own` clock, and for the search on that of its `context`.
 
     `orders` are those chosen so far for the other stretches of the context.
     """
 
     def __init__(
-        self, stretch: Stretch, own: OutOfOrderClock, context: OutOfOrderClock, orders: Orders
+        self, stretch: Stretch, own: OutOfOrderFlow, context: OutOfOrderFlow, orders: Orders
     ) -> None:
         self._stretch, self._own, self._context, self._orders = stretch, own, context, orders
         self._perturbed_input: int | None = None
@@ -163,7 +133,7 @@ class OutOfOrderTiming:
             self._perturbed_input = self._in_context(clock, range(len(order)))
         return self._in_context(clock, order) <= self._perturbed_input
 
-    def _in_context(self, clock: OutOfOrderClock, order: Sequence[int]) -> int:
+    def _in_context(self, clock: OutOfOrderFlow, order: Sequence[int]) -> int:
         around = clock.simulator.stream.offsets
         orders = {part: self._orders[part] for part in around if part in self._orders}
         return clock.simulate({**orders, self._stretch: order}).cycles

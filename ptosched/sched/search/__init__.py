@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from random import Random
 
-from ptosched.sched.moves import moved, tidied
+from ptosched.sched.cost import Cost
+from ptosched.sched.graph import Graph
 from ptosched.sched.pressure import follow
-from ptosched.sched.problem import Problem, Rating
-from ptosched.sched.result import RegionResult
-from ptosched.sched.strategy import Candidate, list_schedule, strategies
+from ptosched.sched.search.problem import Problem
+from ptosched.sched.search.result import RegionResult
+from ptosched.sched.search.strategy import Candidate, depth_first, list_schedule, strategies
 
 _WORK_PER_EFFORT = 12_000
 # Placing a node in a list schedule takes about as long as simulating this many.
@@ -54,19 +55,18 @@ class _Search:
         self._problem, self._budget, self._accepts = problem, budget, accepts
         self._timing = problem.timing
         order = list(range(problem.graph.size))
-        self._input_excess = problem.excess_of(order)
         self._input_cycles: int | None = None
         self._seen = {self._signature(order)}
         self.best: Candidate | None = None
         self._current = Candidate("input", order, {})
         pressure = follow(problem.lifetimes, order)
         cycles = self._timing.objective(order)
-        self.rating = Rating(sum(self._input_excess), cycles, pressure.copies, sum(pressure.peak))
-        self.input_rating = self.rating
+        self._input_cost = Cost(cycles, tuple(problem.excess(pressure.peak)), pressure.copies)
+        self._cost, self._peak = self._input_cost, sum(pressure.peak)
 
     def try_strategies(self) -> None:
         for tried, strategy in enumerate(strategies(self._problem)):
-            if tried >= _ALWAYS_TRIED and self._budget.work <= 0 and not self.rating.excess:
+            if tried >= _ALWAYS_TRIED and self._budget.work <= 0 and not any(self._cost.excess):
                 return
             self._budget.work -= _WORK_PER_PICK * self._problem.graph.size
             self._consider(list_schedule(self._problem, strategy))
@@ -83,10 +83,11 @@ class _Search:
             place = order.index(node)
             distance = int(size ** random.random()) * random.choice((-1, -1, 1))
             order = moved(problem.graph, order, place, min(max(place + distance, 0), size - 1))
-            before = self.rating
+            before = self._cost
             if self._consider(self._current._replace(order=order)):
                 self._current.reasons[node] = "search"
-                attempts_left = patience if self.rating[:3] < before[:3] else attempts_left
+                if self._cost.rank < before.rank:
+                    attempts_left = patience
 
     def _consider(self, candidate: Candidate) -> bool:
         """Take the candidate if it is no worse; equal ones let the moves cross a plateau."""
@@ -97,19 +98,21 @@ class _Search:
         self._seen.add(signature)
         self._budget.work -= problem.graph.size // 4
         pressure = follow(problem.lifetimes, order)
-        excess = problem.excess(pressure.peak)
-        if sum(excess) > self.rating.excess or any(map(int.__gt__, excess, self._input_excess)):
+        excess, peak = tuple(problem.excess(pressure.peak)), sum(pressure.peak)
+        if sum(excess) > sum(self._cost.excess):
+            return False
+        if Cost(0, excess).needs_more_registers_than(self._input_cost):
             return False
         self._budget.work -= self._timing.work
-        cycles = self._timing.objective(order)
-        rating = Rating(sum(excess), cycles, pressure.copies, sum(pressure.peak))
-        if rating > self.rating:
+        cost = Cost(self._timing.objective(order), excess, pressure.copies)
+        if (cost.rank, peak) > (self._cost.rank, self._peak):
             return False
-        if rating[:3] < self.rating[:3] or (self.best and rating < self.rating):
-            if rating.excess == self.input_rating.excess and not self._holds_up(order):
+        # Fewer live registers alone are no reason to change the input's order.
+        if cost.rank < self._cost.rank or (self.best and peak < self._peak):
+            if excess == self._input_cost.excess and not self._holds_up(order):
                 return False
             self.best = candidate
-        self._current, self.rating = candidate, rating
+        self._current, self._cost, self._peak = candidate, cost, peak
         return True
 
     def _signature(self, order: Sequence[int]) -> int:
@@ -123,3 +126,27 @@ class _Search:
         if self._timing.cycles(order) > self._input_cycles:
             return False
         return self._accepts is None or self._accepts(order)
+
+
+def moved(graph: Graph, order: Sequence[int], place: int, target: int) -> list[int]:
+    """Move the node at `place` to `target`, taking along the nodes that it cannot pass."""
+    hoists = target < place
+    neighbours = graph.predecessors if hoists else graph.successors
+    first, last = (target, place) if hoists else (place, target)
+    stretch = order[first : last + 1]
+    attached = {order[place]}
+    taken, passed = [], []
+    for node in reversed(stretch) if hoists else stretch:
+        if node in attached:
+            taken.append(node)
+            attached.update(other for other, _ in neighbours[node])
+        else:
+            passed.append(node)
+    middle = [*passed, *taken]
+    return [*order[:first], *(reversed(middle) if hoists else middle), *order[last + 1 :]]
+
+
+def tidied(problem: Problem, order: Sequence[int]) -> list[int]:
+    """The same order, with each idle node just before the first node that needs it."""
+    busy = [node for node in order if not problem.is_idle[node]]
+    return depth_first(problem, [*busy, *range(len(order))], deepest_first=False)

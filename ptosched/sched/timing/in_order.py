@@ -1,56 +1,16 @@
-"""What an order costs in simulated cycles, and the in-order machine that most models describe."""
+"""The in-order machine that most models describe."""
 
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
 
 from ptosched.sched.graph import Graph
-from ptosched.sched.hazards import Hazard, HazardTracker
 from ptosched.sched.instr import Instr
 from ptosched.sched.model import Model, SchedClass
-from ptosched.sched.resources import ResourceTracker
+from ptosched.sched.timing import Bound, RegionSimulator, Step, throughput_bounds
+from ptosched.sched.timing.flow import Flow, Orders, Repeat, Stretch, weighted, with_trips
+from ptosched.sched.timing.trackers import Hazard, HazardTracker, ResourceTracker
 
 
-class Step(NamedTuple):
-    """When a node starts, on which unit of its resource, and after how many added wait states."""
-
-    node: int
-    cycle: int
-    unit: int = 0
-    wait_states: int = 0
-
-
-class Bound(NamedTuple):
-    """No order takes fewer cycles. `what` names the resource, for the cause "port"."""
-
-    cycles: int
-    cause: Literal["chain", "port", "issue"]
-    what: str = ""
-
-
-class Timing(Protocol):
-    """Rates the orders of one region."""
-
-    @property
-    def work(self) -> int:
-        """About how many instructions one call of `objective` simulates."""
-
-    @property
-    def trips(self) -> int:
-        """How many runs of the region `cycles` and `bound` cover."""
-
-    def cycles(self, order: Sequence[int]) -> int:
-        """What the region takes on its own."""
-
-    def objective(self, order: Sequence[int]) -> int:
-        """What the search lowers: `cycles`, or the cycles of some code around the region."""
-
-    def steps(self, order: Sequence[int]) -> list[Step]:
-        """One run of the region, in the order given."""
-
-    def bound(self) -> Bound: ...
-
-
-class InOrderTiming:
+class InOrderRegion:
     """Each instruction issues when its operands, its units and the one before it allow."""
 
     trips = 1
@@ -101,16 +61,31 @@ def _duration(sched_class: SchedClass) -> int:
     return max(sched_class.latency, 1, *held) if sched_class.slots else 0
 
 
-def throughput_bounds(counts: Iterable[tuple[SchedClass, int]], model: Model) -> list[Bound]:
-    """What each resource, and the issue width, needs for so many instructions of each class."""
-    slots = 0
-    busy: dict[tuple[str, int], int] = {}
-    for sched_class, count in counts:
-        slots += min(sched_class.slots, model.issue_width) * count
-        for resource, units, cycles, _ in sched_class.reserves if sched_class.slots else ():
-            busy[resource, units] = busy.get((resource, units), 0) + cycles * count
-    bounds = []
-    for resource, units in busy:
-        confined = sum(n for (name, most), n in busy.items() if name == resource and most <= units)
-        bounds.append(Bound(-(-confined // units), "port", resource))
-    return [*bounds, Bound(-(-slots // model.issue_width), "issue")]
+class InOrderFlow:
+    """On an in-order machine, regions follow each other without overlap."""
+
+    def __init__(self, flow: Flow, timings: Mapping[Stretch, RegionSimulator]) -> None:
+        self.flow, self._timings = flow, timings
+
+    def with_trips(self, assumed: int) -> "InOrderFlow":
+        return InOrderFlow(with_trips(self.flow, assumed), self._timings)
+
+    def cycles(self, orders: Orders) -> int:
+        return sum(
+            runs * self._timings[part].cycles(orders.get(part, range(len(part.instrs))))
+            for part, runs in weighted(self.flow)
+            if isinstance(part, Stretch) and part in self._timings
+        )
+
+    def per_trip(self, loop: Repeat, orders: Orders) -> float:
+        return InOrderFlow(loop.body, self._timings).cycles(orders)
+
+    def bound(self) -> Bound:
+        """The sum over the regions, with the cause of the one that adds most."""
+        parts = [
+            (bound := self._timings[part].bound())._replace(cycles=bound.cycles * runs)
+            for part, runs in weighted(self.flow)
+            if isinstance(part, Stretch) and part in self._timings
+        ]
+        largest = max(parts, default=Bound(0, "chain"))
+        return largest._replace(cycles=sum(part.cycles for part in parts))

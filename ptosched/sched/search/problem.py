@@ -1,25 +1,16 @@
-"""One region to be scheduled, and how its orders are rated."""
+"""One region to be scheduled."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from ptosched.sched.dependences import build_graph
 from ptosched.sched.graph import Edge
-from ptosched.sched.hazards import Hazard
 from ptosched.sched.instr import Reg
 from ptosched.sched.model import Model
 from ptosched.sched.pressure import Lifetimes, follow
 from ptosched.sched.regions import Region
-from ptosched.sched.timing import InOrderTiming, Timing
-
-
-class Rating(NamedTuple):
-    """Lower is better, field by field."""
-
-    excess: int
-    cycles: int
-    copies: int
-    peak: int
+from ptosched.sched.timing import RegionSimulator
+from ptosched.sched.timing.in_order import InOrderRegion
+from ptosched.sched.timing.trackers import Hazard
 
 
 class Problem:
@@ -47,7 +38,7 @@ class Problem:
         self.hazards = hazards
         self.graph = build_graph(region.instrs, extra_edges)
         self.lifetimes = Lifetimes(region.instrs, live_out, self.limits)
-        self.timing: Timing = InOrderTiming(region.instrs, self.graph, model, hazards)
+        self.timing: RegionSimulator = InOrderRegion(region.instrs, self.graph, model, hazards)
         self.is_idle = [
             not (instr.sched_class.slots or self.lifetimes.uses[node] or self.lifetimes.defs[node])
             for node, instr in enumerate(region.instrs)

@@ -13,8 +13,8 @@ from collections import defaultdict, deque
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from ptosched.sched.flow import Stream
 from ptosched.sched.model import Model, OutOfOrder, Reservation
+from ptosched.sched.timing.flow import Stream
 
 _DISPATCH_TO_READY = 2
 _HAND_OVER = 1
@@ -42,7 +42,7 @@ class _Port:
         self.ends: list[int] = []
 
 
-class Simulator:
+class OutOfOrderUnit:
     """What holds for every order of one stream."""
 
     def __init__(self, stream: Stream, model: Model) -> None:
@@ -58,6 +58,7 @@ class Simulator:
         self.usable = [reservation.units for reservation in wanted]
         self.held = [reservation.cycles for reservation in wanted]
         self.on_port = [resource == self.unit.ports != "" for resource in self.resources]
+        self.hand_over = [_HAND_OVER if on_port else 0 for on_port in self.on_port]
         self.queued = [not resource == self.unit.unqueued != "" for resource in self.resources]
         self.lane_names = list(dict.fromkeys(sched_class.lane for sched_class in classes))
         self.lanes = [self.lane_names.index(sched_class.lane) for sched_class in classes]
@@ -82,7 +83,7 @@ class Simulator:
     def longest_chain(self) -> int:
         """The cycles that the dependences alone call for."""
         stream, end = self.stream, 0
-        starts = [self.unit.enter + _HAND_OVER * self.on_port[kind] for kind in self.kinds]
+        starts = [self.unit.enter + self.hand_over[kind] for kind in self.kinds]
         for number, kind in enumerate(self.kinds):
             if number not in stream.copies:
                 end = max(end, starts[number] + self.latencies[kind])
@@ -92,7 +93,7 @@ class Simulator:
 
 
 class _Run:
-    def __init__(self, machine: Simulator, sequence: list[int]) -> None:
+    def __init__(self, machine: OutOfOrderUnit, sequence: list[int]) -> None:
         size, unit = len(machine.kinds), machine.unit
         self._machine, self._stream, self._kinds = machine, machine.stream, machine.kinds
         self._unit: OutOfOrder = unit
@@ -152,7 +153,8 @@ class _Run:
             # With more values live than physical registers, the rest are as good as spilled.
             if name is None and renamed[number] and (free or len(holders) < most):
                 name = heappop(free) if free else len(holders)
-                holders += [-1] * (name == len(holders))
+                if name == len(holders):
+                    holders.append(-1)
             if name is not None:
                 name_of[number], self._replaces[number], holders[name] = name, holders[name], number
                 if not left[number]:
@@ -223,14 +225,14 @@ class _Run:
 
     def _start(self, number: int, cycle: int, unit: int) -> int:
         """Returns the cycle in which it ends."""
-        kinds, on_port = self._kinds, self._machine.on_port
+        kinds, hand_over = self._kinds, self._machine.hand_over
         self._starts[number], self._units[number] = cycle, unit
         self._started += 1
         end = cycle + self._machine.latencies[kinds[number]]
         if end > self._end:
             self._end = end
         for reader, delay in self._stream.readers[number]:
-            self._unblock(reader, cycle + max(1, delay - _HAND_OVER * on_port[kinds[reader]]))
+            self._unblock(reader, cycle + max(1, delay - hand_over[kinds[reader]]))
         for source in self._stream.sources[number]:
             self._let_go(source, cycle + (self._unit.release or 1))
         self._let_go(number, max(end, cycle + 1))
