@@ -13,9 +13,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import ptosched
-from ptosched.amdgpu.assembly import read
-from ptosched.amdgpu.operands import Operand, is_virtual
-from ptosched.amdgpu.program import Instruction
+from ptosched.amdgpu.asm.reader import read
+from ptosched.amdgpu.isa.instruction import Instruction
+from ptosched.amdgpu.isa.operands import Operand, is_virtual
 from ptosched.ir.source import Source
 
 _CHIPS = ("gfx90a", "gfx942", "gfx1030")

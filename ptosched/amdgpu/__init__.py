@@ -1,1 +1,1 @@
-"""Private. AMDGPU assembly and LLVM MIR: readers, instruction facts, waits and hazards."""
+"""The syntax and semantics of AMDGPU code: the instruction set, and readers of assembly and MIR."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptosched.amdgpu import audit as amdgpu
+from ptosched.amdgpu.isa import audit as amdgpu
 from ptosched.driver.options import Format
 from ptosched.pto.dialect.optable import op_table
 from ptosched.sched.instr import ROLES

@@ -73,7 +73,7 @@ def read(source: Source, input_format: Format, options: Options, log: Log) -> Pr
 
 def _read(source: Source, input_format: Format, options: Options, log: Log) -> Program:
     if input_format == "amdgpu":
-        from ptosched.amdgpu import assembly
+        from ptosched.amdgpu.asm import reader as assembly
 
         return assembly.read(source, options.mcpu, options.function)
     if input_format == "mir":

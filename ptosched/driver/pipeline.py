@@ -42,8 +42,8 @@ PASSES = (
         lambda o: o.sched != "off",
         {
             "pto": "passes.vector.schedule:Schedule",
-            "amdgpu": "amdgpu.schedule:Schedule",
-            "mir": "amdgpu.mir.schedule:Schedule",
+            "amdgpu": "passes.asm.schedule:Schedule",
+            "mir": "passes.mir.schedule:Schedule",
         },
     ),
     Entry("check-sync", lambda o: o.check_sync, {"pto": "passes.sync.check:CheckSync"}),

@@ -8,8 +8,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ptosched.amdgpu.section import FindingKind, FunctionWaits, Run, Status, WaitsSection
 from ptosched.ir.diagnostics import printable
+from ptosched.passes.asm.section import FindingKind, FunctionWaits, Run, Status, WaitsSection
 from ptosched.report.perfetto import Arrow, Sample, Slice, Timeline
 from ptosched.report.views import Views, no_picture, plain_table
 

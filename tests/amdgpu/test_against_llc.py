@@ -6,14 +6,14 @@ import subprocess
 import pytest
 
 import ptosched
-from ptosched.amdgpu.assembly import read
-from ptosched.amdgpu.duties import Duties
-from ptosched.amdgpu.hazards import Hazards
-from ptosched.amdgpu.units import units_of
-from ptosched.amdgpu.waits import insert_waits
-from ptosched.check.amdgpu.inflight import check_waits
-from ptosched.check.amdgpu.spacing import certain_faults, close_pairs, unsafe_replays
+from ptosched.amdgpu.asm.reader import read
+from ptosched.check.asm.inflight import check_waits
+from ptosched.check.asm.spacing import certain_faults, close_pairs, unsafe_replays
 from ptosched.ir.source import Source
+from ptosched.passes.asm.bundles import bundles_of
+from ptosched.passes.asm.hazards import Hazards
+from ptosched.passes.asm.obligations import Obligations
+from ptosched.passes.asm.waits import insert_waits
 
 CHIPS = ("gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200")
 SPACES = {"global": 1, "lds": 3, "scalar": 4, "flat": 0}
@@ -76,8 +76,8 @@ def test_the_waits_are_those_that_llc_inserts(tool, chip):
     functions = read(Source("k.s", compiled(tool, chip, module))).functions
     for steps, function in zip(SEQUENCES, functions, strict=True):
         waits = {i for i in function.instructions() if "wait" in i.traits}
-        bare = {block: units_of(block, waits, ()) for block in function.blocks}
-        code = insert_waits(function, Duties(), bare).values()
+        bare = {block: bundles_of(block, waits, ()) for block in function.blocks}
+        code = insert_waits(function, Obligations(), bare).values()
         ours = (i for units in code for unit in units for i in unit.instructions)
         theirs = waits_before_each_read(function.instructions())
         assert waits_before_each_read(ours) == theirs and theirs[0], steps

@@ -5,11 +5,11 @@
 import pytest
 
 import ptosched
-from ptosched.amdgpu import planning, waits
-from ptosched.amdgpu.assembly import read
-from ptosched.amdgpu.messages import describe
-from ptosched.check.amdgpu.compare import find_fault
+from ptosched.amdgpu.asm.reader import read
+from ptosched.check.asm.compare import find_fault
 from ptosched.ir.source import Source
+from ptosched.passes.asm import planning, waits
+from ptosched.passes.asm.messages import describe
 
 LOAD = "global_load_dword v1, v0, s[4:5]"
 LOAD_2 = "global_load_dword v2, v0, s[6:7]"

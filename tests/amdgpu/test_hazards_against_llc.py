@@ -10,8 +10,8 @@ from random import Random
 import pytest
 
 import ptosched
-from ptosched.amdgpu.assembly import read
-from ptosched.check.amdgpu.spacing import certain_faults, close_pairs, unsafe_replays
+from ptosched.amdgpu.asm.reader import read
+from ptosched.check.asm.spacing import certain_faults, close_pairs, unsafe_replays
 from ptosched.ir.source import Source
 
 # Instructions in MIR. <v4> is four vector registers and <s2> two scalar ones; <=> is the first again.

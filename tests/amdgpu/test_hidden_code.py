@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import ptosched
-from ptosched.amdgpu.assembly import read
+from ptosched.amdgpu.asm.reader import read
 from ptosched.ir.source import Source
 
 TARGET = '.amdgcn_target "amdgcn-amd-amdhsa--gfx942"\n'

@@ -11,9 +11,9 @@ from random import Random
 
 import pytest
 
-from ptosched.amdgpu.assembly import read
-from ptosched.amdgpu.opcodes import find_opcode, sched_class
-from ptosched.amdgpu.targets import targets
+from ptosched.amdgpu.asm.reader import read
+from ptosched.amdgpu.isa.opcodes import find_opcode, sched_class
+from ptosched.amdgpu.isa.targets import targets
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Source
 from ptosched.sched.model_file import load_model

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 import ptosched
-from ptosched.amdgpu import parser, program
+from ptosched.amdgpu.asm import parser, program
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples/amdgpu").glob("*.s"))
 CLEAN = next(path for path in EXAMPLES if path.stem == "multiply_add").read_text()

@@ -9,7 +9,7 @@ from subprocess import check_output
 import pytest
 from mir.blocks import scheduled
 
-from ptosched.amdgpu.mir.fitting import Fitter
+from ptosched.passes.mir.planning import OccupancySearch
 from ptosched.sched.search.strategy import Strategy, list_schedule
 from tools.mir_compare import CHIPS, KERNELS, builds, to_assembly, to_ir, to_mir, with_readable_vcc
 
@@ -49,10 +49,10 @@ def test_random_priorities_pass_the_check_and_llc(compiled, monkeypatch, chip, n
         strategy = Strategy("random", True, [random.random() for _ in nodes], nodes, 0, False)
         return search._option(list_schedule(search._problem, strategy))
 
-    def best(fitter, given):
-        return given._replace(options=list(map(any_order, fitter._searches)))
+    def best(search, given):
+        return given._replace(options=list(map(any_order, search._searches)))
 
-    monkeypatch.setattr(Fitter, "best", best)
+    monkeypatch.setattr(OccupancySearch, "best", best)
     result = scheduled(compiled(chip, name))
     assert failed_checks(result) == []
     assert result.output != with_readable_vcc(compiled(chip, name))

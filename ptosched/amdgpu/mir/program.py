@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from ptosched.amdgpu.isa.targets import Target
 from ptosched.amdgpu.mir.embedded import IRFunction
-from ptosched.amdgpu.targets import Target
 from ptosched.ir.source import Source, Span
 
 Bank = Literal["vgpr", "agpr", "sgpr"]

@@ -1,4 +1,4 @@
-"""Private. Checks that a rescheduled MIR file does what its input did.
+"""Checks that a rescheduled MIR file does what its input did.
 
 Both texts are read afresh and each block is replayed, with nothing from the scheduler's graph:
 

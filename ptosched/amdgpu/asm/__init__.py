@@ -1,0 +1,1 @@
+"""Reading assembly. reader.py makes a `Program` (program.py)."""
