@@ -17,8 +17,6 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
-from ptosched.sched.clock import OutOfOrderClock
-
 from ptosched.ir.diagnostics import Log
 from ptosched.passes.vector.describe import Describer
 from ptosched.passes.vector.schedule import MODELS
@@ -28,6 +26,7 @@ from ptosched.pto.syntax.module import read_module
 from ptosched.sched.instr import Instr, Order, Reg
 from ptosched.sched.model_file import load_model
 from ptosched.sched.timing.flow import Bind, Flow, Stretch, weighted
+from ptosched.sched.timing.out_of_order import OutOfOrderFlow
 from ptosched.system.files import read_source
 
 _LENGTHS = range(40, 2001)
@@ -118,7 +117,7 @@ def main(checkout: str, paths: list[str]) -> None:
     errors: dict[bool, list[float]] = {False: [], True: []}
     for path in paths:
         for flow in _flows(path):
-            program, ours = _Program(flow), OutOfOrderClock(flow, model).cycles({})
+            program, ours = _Program(flow), OutOfOrderFlow(flow, model).cycles({})
             theirs = _their_cycles(simulator, program)
             print(f"{Path(path).name}: {ours}, against {theirs}")
             errors[program.has_stand_ins] += [abs(ours / theirs - 1)] if theirs else []

@@ -5,7 +5,8 @@ from vector.kernels import kernel
 
 from ptosched.check.vector import find_fault
 from ptosched.ir.source import Source
-from ptosched.pto.analysis.vector_addresses import Addresses
+from ptosched.pto.analysis.integers import Integers
+from ptosched.pto.semantics.ops import access_of
 from ptosched.pto.syntax.module import Module
 
 BYTES = "!pto.ptr<ui8, ub>"
@@ -42,7 +43,7 @@ def read(*lines):
 def test_the_scheduler_finds_the_first_byte(access, byte):
     module = read(access)
     last = [op for op in module.ops() if module.facts(op).memory][-1]
-    assert Addresses(module).accesses(last)[0].address.value == byte
+    assert Integers(module).address(access_of(module, last)).value == byte
 
 
 @each_access

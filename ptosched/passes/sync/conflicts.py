@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ptosched.ir.affine import Interval
 from ptosched.ir.ops import Op
-from ptosched.pto.analysis.dependences import Lag, hull, may_meet
+from ptosched.pto.analysis.dependences import Access, Lag, hull, is_wild, may_meet
 from ptosched.pto.analysis.pointers import Addresses
 from ptosched.pto.memory.places import Place
 from ptosched.pto.pipes import pipetable
@@ -21,11 +21,6 @@ _MAX_OPEN = 256
 
 Doubts = Set[tuple[Op, Op]]
 """Earlier and later ops that the checker cannot tell apart. They count as conflicting."""
-
-
-class _Access(NamedTuple):
-    place: Place
-    writes: bool
 
 
 class _Extent(NamedTuple):
@@ -48,7 +43,7 @@ class Conflicts:
         self._accesses = [
             list(
                 dict.fromkeys(
-                    _Access(place, use.writes)
+                    Access(place, use.writes)
                     for use in site.step.uses
                     for place in addresses.touched(
                         use, bool(kernel.work(site.step.op).loop_registers)
@@ -86,7 +81,7 @@ class Conflicts:
             return found & ~own
         return found & ~(own & self._signals)
 
-    def among(self, number: int, steps: int, lag: Lag | None = None) -> Iterator[int]:
+    def among(self, number: int, steps: int, lag: Lag[Repeat] | None = None) -> Iterator[int]:
         """Those of the rivals `steps` that conflict with the later step `number`, latest first.
 
         With a lag, those that may do so that many trips apart or fewer.
@@ -102,13 +97,13 @@ class Conflicts:
         """Whether any of `steps`, from an earlier trip, conflicts with this one."""
         return next(self.among(number, steps, Lag(loop, 1, or_more=True)), None) is not None
 
-    def _within(self, earlier: int, later: int, lag: Lag | None) -> bool:
+    def _within(self, earlier: int, later: int, lag: Lag[Repeat] | None) -> bool:
         if lag is None or lag.trips == 1:
             return self._conflict(earlier, later, lag)
         nearer = (Lag(lag.loop, trips) for trips in range(1, lag.trips))
         return any(self._conflict(earlier, later, each) for each in (*nearer, lag))
 
-    def _conflict(self, earlier: int, later: int, lag: Lag | None) -> bool:
+    def _conflict(self, earlier: int, later: int, lag: Lag[Repeat] | None) -> bool:
         sites = self._outline.sites
         if self._doubted.get(sites[later].step.op, 0) >> earlier & 1:
             return True
@@ -121,9 +116,7 @@ class Conflicts:
             and (a.writes or b.writes or (two_pipes and a.place.space == "l0c"))
         )
 
-    def _meet(self, a: Place, b: Place, lag: Lag | None) -> bool:
-        if a.buffer is not b.buffer:
-            return _is_wild(a) or _is_wild(b)
+    def _meet(self, a: Place, b: Place, lag: Lag[Repeat] | None) -> bool:
         key = a, b, lag if b.offset.terms else None
         if key not in self._answers:
             self._answers[key] = may_meet(a, b, lag)
@@ -138,7 +131,7 @@ class Conflicts:
         for number, accesses in enumerate(self._accesses):
             for access, extent in zip(accesses, self._extents[number], strict=True):
                 tables = [users[extent], in_space[extent.space]]
-                if _is_wild(access.place):
+                if is_wild(access.place):
                     tables.append(wild[extent.space])
                     roaming.add(extent)
                 for table in tables:
@@ -162,11 +155,6 @@ class Conflicts:
 
 def _union(a: "list[int] | tuple[int, int]", b: list[int]) -> tuple[int, int]:
     return a[0] | b[0], a[1] | b[1]
-
-
-def _is_wild(place: Place) -> bool:
-    """Whether it may lie in any buffer of its space."""
-    return place.buffer is None and (place.space == "gm" or hull(place) == Interval())
 
 
 def _extent(place: Place) -> _Extent:

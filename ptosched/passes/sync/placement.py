@@ -11,7 +11,7 @@ from ptosched.passes.sync.knowledge import Need, Walk
 from ptosched.passes.sync.links import Linker
 from ptosched.passes.sync.plan import Pair, Point, index_in
 from ptosched.pto.analysis.dependences import Lag
-from ptosched.pto.pipes.outline import Body, Choice, Outline, Statement, span
+from ptosched.pto.pipes.outline import Body, Choice, Outline, Repeat, Statement, span
 
 _MAX_LOOKED_AT = 256
 _STEPS_AHEAD = 8
@@ -21,7 +21,12 @@ class Placer:
     """Places the pair for one need, which was found in a statement of `level`."""
 
     def __init__(
-        self, outline: Outline, conflicts: Conflicts, level: Body, need: Need, lag: Lag | None
+        self,
+        outline: Outline,
+        conflicts: Conflicts,
+        level: Body,
+        need: Need,
+        lag: Lag[Repeat] | None,
     ) -> None:
         self._outline = outline
         self._conflicts = conflicts

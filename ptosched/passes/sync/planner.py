@@ -88,7 +88,12 @@ class _Planner:
         return Walk(self._outline, self.plan, self._waits, body, earlier)
 
     def _trip(
-        self, body: Body, walk: Walk, known: Known, lag: Lag | None, first: Walk | None = None
+        self,
+        body: Body,
+        walk: Walk,
+        known: Known,
+        lag: Lag[Repeat] | None,
+        first: Walk | None = None,
     ) -> Known:
         for statement in body.statements:
             producers = span(body.first, body.end if lag else statement.first)
@@ -106,7 +111,9 @@ class _Planner:
             known = found
         return walk.gap(Point(body, len(body.statements)), known)
 
-    def _need(self, producers: int, lag: Lag | None, action: Action, known: Known) -> Need | None:
+    def _need(
+        self, producers: int, lag: Lag[Repeat] | None, action: Action, known: Known
+    ) -> Need | None:
         """A flag before a barrier, since a flag may bring what the barrier was for."""
         on_pipe, needs = self._outline.on_pipe, []
         for number in range(action.first, action.end) if producers else ():

@@ -92,7 +92,7 @@ class Cleanup:
 
     def _may_run_early(self, op: Op) -> bool:
         if arithmetic.operation(op.name) in _DIVISIONS and op.operands:
-            return (self._describer.addresses.constant(op.operands[-1]) or 0) > 0
+            return (self._describer.integers.constant(op.operands[-1]) or 0) > 0
         return self._module.facts(op).pure and not op.regions
 
     def _is_inside(self, value: Value, loop: Op) -> bool:
@@ -133,7 +133,7 @@ class Cleanup:
         """ptoas folds arithmetic first, so constants are equal however they were reached."""
         written = self._module.type_of(value)
         is_integer = spelling.integer_bits(written)
-        if is_integer and (number := self._describer.addresses.constant(value)) is not None:
+        if is_integer and (number := self._describer.integers.constant(value)) is not None:
             return number, written
         kept = self._merged.get(value.op) if value.op else None
         return kept.results[value.index] if kept else value

@@ -1,11 +1,12 @@
 """VPTO ops and values, as the instructions and registers of the scheduler core."""
 
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.analysis.vector_addresses import Addresses
-from ptosched.pto.dialect.optable import OpFacts
+from ptosched.pto.analysis.integers import Integers
+from ptosched.pto.dialect.optable import OpFacts, footprint_bytes
+from ptosched.pto.semantics.ops import access_of
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
-from ptosched.sched.instr import Instr, Order, Reg
+from ptosched.sched.instr import Access, Instr, Order, Reg
 from ptosched.sched.model import STRUCTURAL, Model, SchedClass
 
 _ORDERS = {"fence": Order.FENCE, "pinned": Order.PINNED}
@@ -16,7 +17,7 @@ _TEXT_LENGTH = 200
 class Describer:
     def __init__(self, module: Module, model: Model) -> None:
         self.module, self.model = module, model
-        self.addresses = Addresses(module)
+        self.integers = Integers(module)
         self._regs: dict[Value, Reg] = {}
 
     def reg(self, value: Value) -> Reg:
@@ -43,8 +44,10 @@ class Describer:
         uses, defs = list(map(self.reg, op.operands)), list(map(self.reg, op.results))
         tied = uses[facts.tied] if facts.tied is not None and facts.tied < len(uses) else None
         for kind, resource in facts.state:
-            uses += [Reg(resource, "implicit")] * (kind != "write")
-            defs += [Reg(resource, "implicit")] * (kind in ("write", "clobber"))
+            if kind != "write":
+                uses.append(Reg(resource, "implicit"))
+            if kind in ("write", "clobber"):
+                defs.append(Reg(resource, "implicit"))
         order = Order.EFFECT if facts.state and not facts.pure else Order.FREE
         text = module.source.text[op.start : min(op.end, op.start + _TEXT_LENGTH)]
         return Instr(
@@ -54,12 +57,28 @@ class Describer:
             sched_class=self._sched_class(op, facts),
             uses=tuple(uses),
             defs=tuple(defs),
-            accesses=self.addresses.accesses(op),
+            accesses=self.accesses(op),
             order=_ORDERS.get(facts.order, order),
             tied=tied,
             text=text.partition("\n")[0].partition(" : ")[0].strip(),
             origin=op,
         )
+
+    def accesses(self, op: Op) -> tuple[Access, ...]:
+        module, facts = self.module, self.module.facts(op)
+        if not facts.memory:
+            return ()
+        ordered = facts.order == "atomic" or spelling.is_volatile(module.header(op))
+        pointers = list(filter(None, map(spelling.pointer_type, map(module.type_of, op.operands))))
+        if facts.memory == "any" or len(pointers) != 1:
+            return (Access(None, facts.memory != "read", ordered=ordered),)
+        access, size = access_of(module, op), None
+        if facts.footprint == "element":
+            size = spelling.element_bytes(pointers[0].element)
+        elif facts.footprint:
+            size = footprint_bytes(facts.footprint, spelling.distribution(module.header(op)))
+        start = self.integers.address(access) if access and size else None
+        return (Access(pointers[0].space, facts.memory == "write", start, size, ordered),)
 
     def _viewed(self, value: Value) -> Value | None:
         op = value.op

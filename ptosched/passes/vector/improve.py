@@ -100,7 +100,7 @@ class Improver:
         inner = [loop for loop in _loops(self._original) if not any(map(loop_of, loop.op.walk()))]
         if not inner:
             return
-        module, integers = self._original.module, self._original.describer.addresses
+        module, integers = self._original.module, self._original.describer.integers
         scope = self._charged(self.versions.excerpt())
         rated = self._rate(scope, ())
         for loop in inner:
@@ -152,7 +152,7 @@ class Improver:
         self, scope: Scope, place: Location, done: tuple[Rewrite, ...]
     ) -> Iterator[tuple[Scope, tuple[Rewrite, ...]]]:
         """By each factor; and where that leaves no loop, those of the loop around it as well."""
-        module, integers = scope.module, scope.describer.addresses
+        module, integers = scope.module, scope.describer.integers
         loop = next((loop for loop in _loops(scope) if module.locate(loop.op) == place), None)
         if loop is None or unroll.obstacle(integers, loop):
             return

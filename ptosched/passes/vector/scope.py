@@ -42,7 +42,7 @@ class Scope:
         }
 
     def _block(self, block: Block) -> _Parts:
-        self._shares.update(trip_shares(self.describer.addresses, block))
+        self._shares.update(trip_shares(self.describer.integers, block))
         instrs = [self.describer.instr(op) for op in block.ops]
         if self.module.has_implicit_terminator(block):
             instrs.append(Instr("scf.yield", 0, "boundary", STRUCTURAL, reason="terminator"))
@@ -74,7 +74,7 @@ class Scope:
 
     def _loop(self, loop: Loop) -> _Parts:
         body = [*self._block(loop.body), self._bind(loop.carried, loop.yielded)]
-        trips = self.describer.addresses.trip_count(loop)
+        trips = self.describer.integers.trip_count(loop)
         repeat = Repeat(
             self.module.line(loop.op), trips, body, share=self._shares.get(loop.op, int)
         )
@@ -90,7 +90,7 @@ class Scope:
             [*self._block(arm), self._bind(branch.op.results, yielded(arm))] if arm else []
             for arm in (branch.then, branch.otherwise)
         ]
-        taken = self.describer.addresses.constant(branch.condition)
+        taken = self.describer.integers.constant(branch.condition)
         return max(arms, key=size_of) if taken is None else arms[not taken]
 
     def _bind(self, targets: list[Value], sources: list[Value]) -> Bind:

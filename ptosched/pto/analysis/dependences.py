@@ -1,15 +1,22 @@
-"""Whether two places may share a byte, in one trip of their loops or in different ones."""
+"""The one dependence query: may two accesses share a byte, and how many trips apart?
+
+scf.for %i ... {
+  store %ring[%i % 2]        depends(load, store, loop) is ("anti", 2): the store may
+  load %ring[%i % 2]         overwrite what the load read two trips before, and no fewer
+}
+"""
 
 import math
 from collections.abc import Iterator
 from functools import reduce
 from itertools import product
-from typing import NamedTuple
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from ptosched.ir.affine import Affine, Interval, Terms, Unknown
-from ptosched.pto.analysis.pointers import Derived, defined_by, derived
+from ptosched.ir.ops import Op
+from ptosched.pto.analysis.integers import Derived, defined_by, derived
 from ptosched.pto.memory.places import Place
-from ptosched.pto.pipes.outline import Repeat
+from ptosched.pto.semantics.control import loop_of
 
 _MAX_CASES = 64
 _MAX_SELECTS = 6
@@ -17,12 +24,59 @@ _MAX_BRANCHES = 4
 _MAX_TERMS = 6
 
 
-class Lag(NamedTuple):
+class HasOp(Protocol):
+    """Any view of a loop."""
+
+    @property
+    def op(self) -> Op: ...
+
+
+Repeated = TypeVar("Repeated", bound=HasOp, covariant=True)
+
+
+class Lag(NamedTuple, Generic[Repeated]):
     """The later access is `trips` trips of the loop after the earlier one, or else more."""
 
-    loop: Repeat
+    loop: Repeated
     trips: int
     or_more: bool = False
+
+
+class Access(NamedTuple):
+    place: Place
+    writes: bool
+
+
+class Dependence(NamedTuple):
+    kind: Literal["flow", "anti", "output"]
+    trips: int
+    """No fewer trips lie between the two accesses."""
+
+
+def depends(
+    earlier: Access, later: Access, loop: HasOp | None = None, horizon: int = 4
+) -> Dependence | None:
+    """Within one trip; or with a `loop`, the nearest dependence that this loop carries.
+
+    Distances are told apart up to `horizon` trips, which also stands for any that is longer.
+    """
+    if not (earlier.writes or later.writes):
+        return None
+    lags: list[Lag[HasOp] | None] = [None]
+    if loop:
+        lags = [Lag(loop, trips, trips == horizon) for trips in range(1, horizon + 1)]
+    for lag in lags:
+        if may_meet(earlier.place, later.place, lag):
+            trips = lag.trips if lag else 0
+            if not earlier.writes:
+                return Dependence("anti", trips)
+            return Dependence("output" if later.writes else "flow", trips)
+    return None
+
+
+def is_wild(place: Place) -> bool:
+    """Whether it may lie in any buffer of its space."""
+    return place.buffer is None and (place.space == "gm" or hull(place) == Interval())
 
 
 def hull(place: Place) -> Interval:
@@ -42,8 +96,12 @@ def hull(place: Place) -> Interval:
     return clipped if is_loose and clipped.low <= clipped.high else own
 
 
-def may_meet(earlier: Place, later: Place, lag: Lag | None = None) -> bool:
-    """For places in one buffer."""
+def may_meet(earlier: Place, later: Place, lag: Lag[HasOp] | None = None) -> bool:
+    """What `depends` rests on: the question for one distance, whoever writes."""
+    if earlier.space != later.space:
+        return False
+    if earlier.buffer is not later.buffer:
+        return is_wild(earlier) or is_wild(later)
     a, b = hull(earlier), hull(later)
     if a.high < b.low or b.high < a.low:
         return False
@@ -74,23 +132,23 @@ def _steps(place: Place) -> list[tuple[int, Interval]] | None:
     return steps
 
 
-def _in_later_trip(form: Affine, lag: Lag) -> Affine:
+def _in_later_trip(form: Affine, lag: Lag[HasOp]) -> Affine:
     moved = Affine(form.constant)
     for unknown, factor in form.terms:
         moved = moved.plus(_later(unknown, lag).times(factor))
     return moved
 
 
-def _later(unknown: Unknown, lag: Lag) -> Affine:
+def _later(unknown: Unknown, lag: Lag[HasOp]) -> Affine:
     same = Affine.unknown(*unknown)
     another = Affine.unknown(("later", unknown.identity), unknown.bounds)
     identity, loop = unknown.identity, lag.loop
     if isinstance(identity, Derived):
         operands = (_in_later_trip(operand, lag) for operand in identity.operands)
         return derived(identity.operation, *operands) or another
-    if loop.loop and identity == (loop.loop.counter, "trip"):
-        more = Interval(0, max(0, unknown.bounds.high - lag.trips))
-        return same.plus(Affine(lag.trips)).plus(Affine.unknown("more", more).times(lag.or_more))
+    if (counted := loop_of(loop.op)) and identity == (counted.counter, "trip"):
+        more = Affine.unknown("more", Interval(0, max(0, unknown.bounds.high - lag.trips)))
+        return same.plus(Affine(lag.trips)).plus(more if lag.or_more else Affine())
     value = defined_by(unknown)
     return same if value and not loop.op.name_start < value.start < loop.op.end else another
 

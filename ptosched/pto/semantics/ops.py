@@ -102,6 +102,9 @@ class PointerAccess(NamedTuple):
     mask: Value | None
     advanced: Value | None
     """The pointer that it returns. If there is one, it touches `pointer` itself."""
+    returns_pointer: bool
+    """The same, whether or not the text names that result."""
+    updates_in_place: bool
 
 
 def access_of(module: Module, op: Op) -> PointerAccess | None:
@@ -119,6 +122,8 @@ def access_of(module: Module, op: Op) -> PointerAccess | None:
         op.operands[:at],
         masks[0] if masks else None,
         next((value for value in op.results if handle(module, value)), None),
+        any(map(spelling.pointer_type, module.result_types(op)[-1:])),
+        "POST_UPDATE" in module.header(op).replace("NO_POST_UPDATE", ""),
     )
 
 
