@@ -6,7 +6,7 @@ from ptosched.ir.affine import Affine
 from ptosched.ir.source import Source
 from ptosched.pto.analysis.dependences import Access, depends
 from ptosched.pto.analysis.integers import Integers
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.semantics.control import loop_of
 from ptosched.pto.syntax.module import Module
 
@@ -34,7 +34,7 @@ INTEGERS = Integers(MODULE, nonlinear=True)
 
 
 def byte(name, writes):
-    return Access(Place("ub", None, INTEGERS.affine(VALUES[name]), 1, ()), writes)
+    return Access(MemoryRegion("ub", None, INTEGERS.affine(VALUES[name]), 1, ()), writes)
 
 
 def test_ranges_and_relations():

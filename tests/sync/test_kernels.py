@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import ptosched
-from ptosched.passes.sync import checked
 from ptosched.passes.sync.synchronise import synchronise
 from ptosched.pto.dialect.optable import op_table
 from ptosched.pto.pipes import pipetable
@@ -58,7 +57,7 @@ def test_flags_that_fail_the_check_are_not_written(monkeypatch):
             for f, one in synchronise(kernel, functions, doubts).items()
         }
 
-    monkeypatch.setattr(checked, "synchronise", forgetful)
+    monkeypatch.setattr("ptosched.passes.sync.synchronise.synchronise", forgetful)
     with pytest.raises(ptosched.Error, match="the inserted flags fail the check"):
         ptosched.run(EXP, INSERT)
 

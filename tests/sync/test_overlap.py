@@ -5,10 +5,11 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ptosched.check.sync.footprint import Footprint, normalised, shared_bytes
+from ptosched.check.sync.trace import Footprint, shared_bytes
 from ptosched.ir.affine import Affine
 from ptosched.pto.analysis.dependences import may_meet
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
+from ptosched.pto.memory.runs import normalised, reach
 
 AXES = st.lists(st.tuples(st.integers(1, 6), st.sampled_from([-16, 1, 4, 7, 16, 64])), max_size=3)
 WINDOWS = st.tuples(st.integers(0, 200), st.sampled_from([1, 2, 4]), AXES)
@@ -20,12 +21,15 @@ def bytes_of(start, element, axes):
 
 
 def footprint(start, element, axes):
-    shape = normalised(start, element, axes)
-    return Footprint(("gm", None), *shape, "all", frozenset(), False, None)
+    start, length, rows = normalised(start, element, axes)
+    end = start + reach(length, rows)
+    return Footprint(("gm", None), start, end, length, rows, "all", frozenset(), False, None)
 
 
 def place(start, element, axes):
-    return Place("gm", None, Affine(start), element, tuple(tuple(map(Affine, a)) for a in axes))
+    return MemoryRegion(
+        "gm", None, Affine(start), element, tuple(tuple(map(Affine, a)) for a in axes)
+    )
 
 
 @settings(max_examples=400)

@@ -16,7 +16,7 @@ from ptosched.check.interpreter.tiles import Tile
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import runs
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.memory.runs import ENDLESS, Runs
 from ptosched.pto.pipes.kernel import Kernel
 
@@ -76,7 +76,7 @@ class Core:
             if digest != LocalMemory(fingerprint(of_text(space), buffer)).digest_all()
         )
 
-    def read(self, datum: Tile | Place) -> int:
+    def read(self, datum: Tile | MemoryRegion) -> int:
         if isinstance(datum, Tile):
             return fingerprint(datum.valid, self.local(*datum.memory).digest(datum.stretches()))
         if datum.space == "gm":
@@ -85,7 +85,7 @@ class Core:
             return fingerprint(self._name(datum.buffer), own, self._epoch)
         return self.local(datum.space, datum.buffer).digest(_stretches(datum))
 
-    def write(self, op: Op, datum: Tile | Place, made: int, surely: bool = True) -> None:
+    def write(self, op: Op, datum: Tile | MemoryRegion, made: int, surely: bool = True) -> None:
         if isinstance(datum, Tile):
             memory, valid = self.local(*datum.memory), datum.stretches()
             (memory.fill if surely else memory.spoil)(valid, made)
@@ -117,7 +117,7 @@ class Core:
     def _of(self, datum: Datum) -> Hashable:
         if isinstance(datum, Tile):
             return self._name(datum.memory[1]), datum.address, datum.valid
-        if isinstance(datum, Place):
+        if isinstance(datum, MemoryRegion):
             return self._name(datum.buffer), _runs(datum)
         if isinstance(datum, int):
             return 2 * datum  # Python gives -1 and -2 the same hash
@@ -148,16 +148,16 @@ class RunNumbers:
     def guess(self, value: Value, part: Hashable, likely: int) -> Affine:
         return Affine((value.index + 1) << 24 if part == "address" else likely)
 
-    def place(self, value: Value) -> Place:
+    def place(self, value: Value) -> MemoryRegion:
         datum = self._values[value]
-        if isinstance(datum, Place):
+        if isinstance(datum, MemoryRegion):
             return datum
         space, buffer = datum.memory
-        start = Place(space, buffer, Affine(datum.address), datum.handle.element or 1, ())
+        start = MemoryRegion(space, buffer, Affine(datum.address), datum.handle.element or 1, ())
         return start._replace(axes=((Affine(datum.size // start.element), Affine(start.element)),))
 
 
-def _runs(place: Place) -> Runs:
+def _runs(place: MemoryRegion) -> Runs:
     if place.axes is None:
         return -ENDLESS, 2 * ENDLESS, ()
     axes = [(ENDLESS if n is None else n.constant, stride.constant) for n, stride in place.axes]
@@ -166,7 +166,7 @@ def _runs(place: Place) -> Runs:
     return runs.normalised(place.offset.constant, place.element, axes)
 
 
-def _stretches(place: Place) -> Sequence[Stretch]:
+def _stretches(place: MemoryRegion) -> Sequence[Stretch]:
     start, length, rows = _runs(place)
     starts = [start]
     for count, stride in rows:

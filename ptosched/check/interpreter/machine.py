@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.pipes.kernel import Kernel
-from ptosched.pto.semantics import arithmetic, flow
+from ptosched.pto.semantics import arithmetic, control
 from ptosched.pto.semantics.control import Loop, loop_of
 
 Datum = Any
@@ -75,8 +75,8 @@ class Machine:
                 action(values)
             last = block.ops[-1] if block.ops else None
             if not (last and last.name.startswith("cf.")):
-                return [values[value] for value in flow.handed_on(block)]
-            targets = flow.successors(self._module, last)
+                return [values[value] for value in control.handed_on(block)]
+            targets = control.successors(self._module, last)
             arm = 1 if last.name == "cf.cond_br" and not _number(last, values, 0) else 0
             if arm >= len(targets):
                 raise CannotRunError(last)

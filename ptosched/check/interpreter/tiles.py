@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ptosched.check.interpreter.memory import Stretch
 from ptosched.ir.ops import Value
-from ptosched.pto.memory.places import BLOCK, round_up
+from ptosched.pto.memory.regions import BLOCK, round_up
 from ptosched.pto.semantics.handles import Handle
 
 _ACCUMULATOR_COLUMNS = 16

@@ -9,7 +9,7 @@ from ptosched.check.interpreter.machine import CannotRunError, Values
 from ptosched.check.interpreter.memory import fingerprint
 from ptosched.ir.affine import Affine
 from ptosched.pto.memory.lanes import COUNTED_MASKS, PATTERN_MASKS, REGISTER_BYTES
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.semantics.ops import access_of
 from ptosched.pto.syntax import spelling
 
@@ -97,7 +97,7 @@ class VectorOp(AnyOp):
 
         def run(core: Core, values: Values) -> None:
             place, step = values[access.pointer], self.number(values, access.offset) * unit
-            if not isinstance(place, Place) or place.axes is None:
+            if not isinstance(place, MemoryRegion) or place.axes is None:
                 raise CannotRunError(self.op)
             memory, at = core.local(place.space, place.buffer), place.offset.constant
             if access.advanced:

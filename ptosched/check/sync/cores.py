@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
-from ptosched.check.sync.faults import Path, Race
+from ptosched.check.sync.findings import Path, Race
+from ptosched.check.sync.happens_before import WINDOW
 from ptosched.check.sync.hazards import Touch, meeting
-from ptosched.check.sync.order import WINDOW
 from ptosched.check.sync.trace import Issue, Trace
 
 

@@ -4,10 +4,16 @@ import math
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
-from ptosched.check.sync.footprint import Footprint, shared_bytes
 from ptosched.check.sync.numbers import Atoms
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Access, Issue, Signalled, in_other_trips
+from ptosched.check.sync.trace import (
+    Access,
+    Footprint,
+    Issue,
+    Signalled,
+    in_other_trips,
+    shared_bytes,
+)
 from ptosched.ir.affine import Affine
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.cores import declared_core

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ptosched.check.sync import steady
+from ptosched.check.sync import loop_skipping
+from ptosched.check.sync.loop_skipping import Datum, Start
 from ptosched.check.sync.numbers import Atoms, Chooser, Hints, concrete
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.steady import Datum, Start
 from ptosched.check.sync.trace import Decision, Issue, Signalled, Skip, Trace, Trip, TripStart
 from ptosched.check.sync.values import Values
 from ptosched.ir.affine import Affine
@@ -17,7 +17,7 @@ from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.cores import SECTIONS
 from ptosched.pto.pipes.signals import Barrier, Signal
 from ptosched.pto.pipes.work import Step
-from ptosched.pto.semantics import flow
+from ptosched.pto.semantics import control
 from ptosched.pto.semantics.control import Loop, loop_of
 
 _CASE = re.compile(r"\bcase\s+(-?\d{1,18})")
@@ -32,7 +32,7 @@ class _AbandonedError(Exception):
 
 
 class Patience(NamedTuple):
-    """A steady loop is shortened once the run is this many ops long, or the loop so many trips."""
+    """A periodic loop is shortened once the run has this many ops, or the loop so many trips."""
 
     ops: int = 0
     trips: float = math.inf
@@ -87,7 +87,7 @@ class _Machine:
             for op in ops:
                 self._op(op)
             if not (ops and ops[-1].name.startswith("cf.")):
-                return [self._values.datum(value) for value in flow.handed_on(block)]
+                return [self._values.datum(value) for value in control.handed_on(block)]
             block, arguments = self._jump(ops[-1])
         raise _AbandonedError
 
@@ -163,7 +163,7 @@ class _Machine:
         return cases.index(concrete(form)) if concrete(form) in cases else count - 1
 
     def _jump(self, op: Op) -> tuple[Block, list[Datum]]:
-        targets = flow.successors(self._kernel.module, op)
+        targets = control.successors(self._kernel.module, op)
         arm = self._arm(op, 2) if op.name == "cf.cond_br" and op.operands else 0
         if arm >= len(targets):
             raise _AbandonedError
@@ -186,10 +186,10 @@ class _Machine:
         while number < trips:
             starts.append(Start(len(values.marks), carried))
             hurried = self.trace.ops_run > self._patience.ops or len(starts) > self._patience.trips
-            if hurried and (leap := steady.leap(starts, values.marks, trips - number)):
-                self.trace.events.append(Skip(loop.op, leap.period, leap.times))
+            if hurried and (jump := loop_skipping.skippable(starts, values.marks, trips - number)):
+                self.trace.events.append(Skip(loop.op, jump.period, jump.times))
                 self.trace.shortened = True
-                number, carried = number + leap.period * leap.times, leap.carried
+                number, carried = number + jump.period * jump.times, jump.carried
                 starts = [Start(len(values.marks), carried)]
             self._trip = Trip(loop.op, number, trips, outer)
             self.trace.events.append(TripStart(loop.op))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptosched.check.sync.faults import Fault, FlagFault, Path, Race
+from ptosched.check.sync.findings import Fault, FlagFault, Path, Race
 from ptosched.check.sync.hazards import Rules, Touch, kind_of
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Decision, Trip

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from ptosched.check.sync.steady import Datum
+from ptosched.check.sync.loop_skipping import Datum
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.pipes.cores import SECTIONS
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.pipes.signals import Barrier
-from ptosched.pto.semantics import arithmetic, flow
+from ptosched.pto.semantics import arithmetic, control
 
 CORE_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
 ARRAY_GETS = ("pto.eventid_array_get", "pto.local_array_get")
@@ -122,11 +122,11 @@ class Program:
         holder = op or value.block.parent
         wanted = self._keep(holder) if holder else []
         if op and (callee := self.kernel.callee(op)):
-            returned = (flow.handed_on(block) for block in callee.blocks())
+            returned = (control.handed_on(block) for block in callee.blocks())
             return wanted + [v for values in returned for v in values[value.index :][:1]]
         if op and (not op.regions or arithmetic.operation(op.name) == "select"):
             return wanted + [v for v in op.operands if self._is_data(v) or op.name in ARRAY_GETS]
-        return wanted + (flow.merged(self.kernel.module, value) or [])
+        return wanted + (control.merged(self.kernel.module, value) or [])
 
     def _is_data(self, value: Value) -> bool:
         return bool(self.kernel.handle(value) or self.constants.bits(value))

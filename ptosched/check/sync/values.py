@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from ptosched.check.sync.footprint import Footprint
+from ptosched.check.sync.loop_skipping import Datum, Mark
 from ptosched.check.sync.numbers import SMALL_MODULUS, Atoms, concrete, modulus
 from ptosched.check.sync.program import (
     ARRAY_GETS,
@@ -12,13 +12,12 @@ from ptosched.check.sync.program import (
     LOOP_REGISTERS,
     Program,
 )
-from ptosched.check.sync.steady import Datum, Mark
-from ptosched.check.sync.trace import Access
+from ptosched.check.sync.trace import Access, Footprint
 from ptosched.ir.affine import Affine, Terms
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import runs, views
 from ptosched.pto.memory.lanes import COUNTED_MASKS, REGISTER_BYTES
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.work import Step, Work
@@ -41,7 +40,7 @@ class Values:
         self._buffers: dict[Terms, tuple[Value, Affine]] = {}
         self._registers: dict[str, list[Affine]] = {}
         self._same_accesses: dict[tuple[Op, int], tuple[Access, ...]] = {}
-        self._footprints: dict[Place, Footprint | None] = {}
+        self._footprints: dict[MemoryRegion, Footprint | None] = {}
 
     def datum(self, value: Value) -> Datum:
         if value in self.data:
@@ -57,12 +56,12 @@ class Values:
             known = self.data[value] = self._input(value, value, guessed=not is_argument)
         return known
 
-    def place(self, value: Value) -> Place:
+    def place(self, value: Value) -> MemoryRegion:
         known = self.data.get(value)
-        if not isinstance(known, Place):
+        if not isinstance(known, MemoryRegion):
             handle = self._kernel.handle(value)
             if handle is None:
-                return Place("gm", value, Affine(), 1, None, "none")
+                return MemoryRegion("gm", value, Affine(), 1, None, "none")
             is_argument = handle.space == "gm" and value.op is None
             separate = is_argument and not self._kernel.may_alias(value)
             known = self.data[value] = views.outside_place(value, handle, self, separate)
@@ -160,14 +159,14 @@ class Values:
             return stored
         return self._unknown(op, result)
 
-    def _address(self, place: Place) -> Affine:
+    def _address(self, place: MemoryRegion) -> Affine:
         if place.buffer is None:
             return place.offset
         start = self.guess(place.buffer, "start", (place.buffer.start + 1) << 32)
         self._buffers[start.terms] = place.buffer, start
         return start.plus(place.offset)
 
-    def _in_its_buffer(self, place: Place) -> Place:
+    def _in_its_buffer(self, place: MemoryRegion) -> MemoryRegion:
         """A pointer that is made from the address of a buffer points into that buffer."""
         for term in place.offset.terms if place.buffer is None else ():
             if found := self._buffers.get(frozenset([term])):
@@ -219,7 +218,7 @@ class Values:
     def _cell(self, operands: Sequence[Value]) -> Hashable:
         return *operands[:1], *(concrete(self.number(index)) for index in operands[1:])
 
-    def _repeated(self, place: Place, ending: str, writes: bool) -> Place:
+    def _repeated(self, place: MemoryRegion, ending: str, writes: bool) -> MemoryRegion:
         """A copy runs once for each step of the loops that its registers describe."""
         sizes, inner, outer = (self._registers.get(name + ending, []) for name in LOOP_REGISTERS)
         if place.axes is None or not (inner or outer):
@@ -230,7 +229,7 @@ class Values:
         loops = [(count, strides[writes]) for count, strides in counted if len(strides) == 2]
         return place._replace(axes=(*loops, *place.axes))
 
-    def _footprint(self, place: Place) -> Footprint | None:
+    def _footprint(self, place: MemoryRegion) -> Footprint | None:
         if place not in self._footprints:
             touched = _measured(place)
             room = pipetable.capacity(self._kernel.target(self._program.function), place.space)
@@ -241,7 +240,7 @@ class Values:
         return self._footprints[place]
 
 
-def _has_no_atoms(datum: Affine | Place) -> bool:
+def _has_no_atoms(datum: Affine | MemoryRegion) -> bool:
     """Atoms belong to one run."""
     if isinstance(datum, Affine):
         return not datum.terms
@@ -249,7 +248,7 @@ def _has_no_atoms(datum: Affine | Place) -> bool:
     return not any(form.terms for form in forms)
 
 
-def _measured(place: Place) -> Footprint | None:
+def _measured(place: MemoryRegion) -> Footprint | None:
     """None for no bytes, and for a view outside its tile, which no valid input gives."""
     allocation = None
     if place.allocation:

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ptosched.check.sync import allpaths, machine
-from ptosched.check.sync.allpaths import Sightings, Survey
+from ptosched.check.sync import all_paths, machine
+from ptosched.check.sync.all_paths import Observations, Survey
 from ptosched.check.sync.cores import races_between_cores
-from ptosched.check.sync.faults import Fault
+from ptosched.check.sync.findings import Fault
+from ptosched.check.sync.flag_usage import FlagUsage, UsageLog
+from ptosched.check.sync.happens_before import WINDOW, Replay
 from ptosched.check.sync.hazards import Rules
 from ptosched.check.sync.machine import Patience
 from ptosched.check.sync.numbers import Atoms, Chooser, Hints
-from ptosched.check.sync.order import WINDOW, Replay
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.purposes import Purpose, Purposes
 from ptosched.check.sync.trace import Issue, Trace
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import cube
@@ -50,8 +50,8 @@ class Gap(NamedTuple):
 
 class Verdict(NamedTuple):
     program: Program
-    faults: list[Fault]
-    flags: list[Purpose]
+    findings: list[Fault]
+    flags: list[FlagUsage]
     runs: int
     steps: int
     steps_run: int
@@ -61,14 +61,20 @@ class Verdict(NamedTuple):
     busiest: Trace
     """The run that did the most."""
 
+    def implied_flags(self) -> list[FlagUsage]:
+        """Not where work is unknown, or scalar: a flag may be there for what we cannot see."""
+        if self.findings or not self.steps_run or any(gap.warns for gap in self.gaps):
+            return []
+        return [flag for flag in self.flags if flag.implied and flag.route[0] != "S"]
+
 
 def check(kernel: Kernel, function: Op) -> Verdict:
     per_core = outlines(kernel, function)
     search = _Search(Program(kernel, function))
     search.cover()
     if unseen := search.unseen():
-        search.sightings.add(machine.out_of_turn(search.program, unseen))
-    survey = allpaths.survey(per_core, search.sightings, search.rules)
+        search.observations.add(machine.out_of_turn(search.program, unseen))
+    survey = all_paths.survey(per_core, search.observations, search.rules)
     if not search.has_error():
         search.look_into(survey)
     if not search.has_error():
@@ -79,7 +85,7 @@ def check(kernel: Kernel, function: Op) -> Verdict:
     return Verdict(
         search.program,
         list(search.faults.values()),
-        search.purposes.flags(),
+        search.usage.flags(),
         search.runs,
         len(steps),
         len(steps) - len(unseen),
@@ -131,8 +137,8 @@ class _Search:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.rules = Rules(program)
-        self.sightings = Sightings(program)
-        self.purposes = Purposes()
+        self.observations = Observations(program)
+        self.usage = UsageLog()
         self.faults: dict[Hashable, Fault] = {}
         self.hints: Hints = {}
         self.runs = 0
@@ -233,7 +239,7 @@ class _Search:
         lasting: dict[Value, int] = {}
 
         def choose(value: Value, nth: int) -> int:
-            # An input that is read again and again settles, so that its loop becomes steady.
+            # An input that is read again and again settles, so that its loop becomes periodic.
             if nth < _VARIED_READS and (value not in lasting or self._random.random() < 0.5):
                 hinted = list(self.hints.get(value, ()))
                 pool = hinted if hinted and self._random.random() < 0.7 else _SMALL_INPUTS
@@ -245,7 +251,7 @@ class _Search:
     def _run(self, choose: Chooser, patience: Patience = _QUICK_RUN) -> Trace:
         trace = machine.run(self.program, choose, self.hints, patience)
         cores: tuple[Core | None, ...] = CORES if self.program.has_sections else (None,)
-        replays = [Replay(trace, self.rules, self.purposes, core) for core in cores]
+        replays = [Replay(trace, self.rules, self.usage, core) for core in cores]
         faults = [fault for replay in replays for fault in replay.faults.values()]
         if self.program.has_sections and not self.rules.cores_synchronise:
             faults += races_between_cores(trace)
@@ -254,7 +260,7 @@ class _Search:
                 self.faults[fault.key] = fault
         for decision in trace.decisions:
             self._outcomes[decision.op].add(min(decision.outcome, _EVEN_INPUTS[-1]))
-        self.sightings.add(trace.events)
+        self.observations.add(trace.events)
         for issue in trace.events:
             if isinstance(issue, Issue):
                 self._reached.add(issue.step.op)

@@ -7,7 +7,7 @@ The inserter, in the order of its work:
     conflicts   which accesses may meet, and how many trips apart, by `overlap`
     planner     a pair of flags or a barrier for each conflict that nothing orders yet, with
                 `knowledge` to say what is ordered and `placement` and `links` to place the ends
-    ids         event ids for the `lifetimes` of flags, and `relief` when there are too few
+    ids         event ids for the `ranges` of flags, and `relief` when there are too few
     emit        the edits
     checked     the check, and another round for what it doubts
 

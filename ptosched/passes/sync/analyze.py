@@ -27,13 +27,13 @@ class AnalyzePipes:
 def _analyze(program: Module, tiled: list[Op], log: Log, warns: bool) -> Outcome:
     # Vector kernels come this way too, and should not pay for these imports.
     from ptosched.passes.sync import summary
-    from ptosched.passes.sync.checked import synchronise_and_check
+    from ptosched.passes.sync.check import log_faults, note_assumed_target
     from ptosched.passes.sync.section import PipesSection
-    from ptosched.passes.sync.synchronise import wants_flags
+    from ptosched.passes.sync.synchronise import synchronise_and_check, wants_flags
     from ptosched.pto.pipes.kernel import Kernel
 
     kernel = Kernel(program)
-    summary.note_assumed_target(kernel, tiled, log)
+    note_assumed_target(kernel, tiled, log)
     bare = [
         f
         for f in program.all_functions
@@ -47,5 +47,5 @@ def _analyze(program: Module, tiled: list[Op], log: Log, warns: bool) -> Outcome
         merged = sum(shortage.pairs for shortage in insertion.shortages) if insertion else 0
         results.append(summary.summarise(verdict, "proposed" if insertion else "written", merged))
         if warns:
-            summary.log_faults(verdict, log, worst="warning")
+            log_faults(verdict, log, worst="warning")
     return Outcome(program.source, [PipesSection(results)])

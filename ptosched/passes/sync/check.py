@@ -1,15 +1,18 @@
-"""--check-sync."""
+"""--check-sync, and how any pass tells of a verdict."""
 
 from dataclasses import dataclass
 
-from ptosched.check.sync.verdict import check
-from ptosched.ir.diagnostics import Log
+from ptosched.check.sync.messages import Messages
+from ptosched.check.sync.verdict import Verdict, check
+from ptosched.ir.diagnostics import Log, Severity
+from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.passes.sync import summary
 from ptosched.passes.sync.section import PipesSection
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.syntax.module import Module
 
+_MAX_FAULTS = 20
 _MAX_REMARKS = 10
 
 
@@ -17,14 +20,56 @@ _MAX_REMARKS = 10
 class CheckSync:
     def run(self, program: Module, log: Log) -> Outcome:
         kernel, results = Kernel(program), []
-        functions = summary.functions_to_check(kernel)
-        summary.note_assumed_target(kernel, functions, log)
+        functions = functions_to_check(kernel)
+        note_assumed_target(kernel, functions, log)
         for function in functions:
             verdict = check(kernel, function)
-            summary.log_findings(verdict, log)
-            for flag in summary.implied_flags(verdict)[:_MAX_REMARKS]:
+            log_findings(verdict, log)
+            for flag in verdict.implied_flags()[:_MAX_REMARKS]:
                 route = "->".join(flag.route)
                 remark = f"other flags imply this {route} flag in every run that was made"
                 log.remark(program.locate(flag.waits[0]), remark)
             results.append(summary.summarise(verdict, "written"))
         return Outcome(program.source, [PipesSection(results)])
+
+
+def functions_to_check(kernel: Kernel) -> list[Op]:
+    """A function that is called is checked as a part of its callers."""
+    module = kernel.module
+    return [
+        function
+        for function in module.functions
+        if module.only_function or function not in kernel.called
+        if any(
+            kernel.signal(op) or kernel.work(op).steps or kernel.callee(op)
+            for op in function.walk()
+        )
+    ]
+
+
+def note_assumed_target(kernel: Kernel, functions: list[Op], log: Log) -> None:
+    if assumed := next(filter(kernel.target_is_assumed, functions), None):
+        advice = "no target is named, so a3 is assumed; set pto.target_arch or pass --pto-arch"
+        log.remark(kernel.module.locate(assumed), advice)
+
+
+def log_faults(verdict: Verdict, log: Log, worst: Severity = "error") -> None:
+    messages, module = Messages(verdict.program), verdict.program.kernel.module
+    faults = sorted(verdict.findings, key=lambda fault: (not fault.sure, fault.key[1].start))
+    for fault in faults[:_MAX_FAULTS]:
+        diagnostic = messages.diagnostic(fault)
+        log.diagnostics.append(diagnostic._replace(severity=worst) if fault.sure else diagnostic)
+    if len(faults) > _MAX_FAULTS:
+        more = f"{len(faults) - _MAX_FAULTS} more finding(s) in this function are not shown"
+        log.remark(module.locate(verdict.program.function), more)
+
+
+def log_findings(verdict: Verdict, log: Log) -> None:
+    """The faults, and the gaps in the check that may hide one."""
+    log_faults(verdict, log)
+    module = verdict.program.kernel.module
+    for gap in verdict.gaps:
+        if gap.warns:
+            log.warning(module.locate(gap.op), f"not checked: {gap.what}")
+    if remarked := next((gap for gap in verdict.gaps if gap.remarks), None):
+        log.remark(module.locate(remarked.op), remarked.what)

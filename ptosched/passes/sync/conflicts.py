@@ -8,7 +8,7 @@ from ptosched.ir.affine import Interval
 from ptosched.ir.ops import Op
 from ptosched.pto.analysis.dependences import Access, Lag, hull, is_wild, may_meet
 from ptosched.pto.analysis.pointers import Addresses
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.outline import Outline, Repeat
 
@@ -65,7 +65,7 @@ class Conflicts:
         for earlier, later in doubts:
             self._doubted[later] |= steps_of[earlier]
 
-    def rivals(self, number: int) -> int:
+    def candidates(self, number: int) -> int:
         """The steps whose bytes lie near enough to this one's to ask about."""
         step = self._outline.sites[number].step
         own, found = self._outline.on_pipe[step.pipe], self._doubted.get(step.op, 0)
@@ -82,7 +82,7 @@ class Conflicts:
         return found & ~(own & self._signals)
 
     def among(self, number: int, steps: int, lag: Lag[Repeat] | None = None) -> Iterator[int]:
-        """Those of the rivals `steps` that conflict with the later step `number`, latest first.
+        """Those of `steps` that conflict with the later step `number`, latest first.
 
         With a lag, those that may do so that many trips apart or fewer.
         """
@@ -116,7 +116,7 @@ class Conflicts:
             and (a.writes or b.writes or (two_pipes and a.place.space == "l0c"))
         )
 
-    def _meet(self, a: Place, b: Place, lag: Lag[Repeat] | None) -> bool:
+    def _meet(self, a: MemoryRegion, b: MemoryRegion, lag: Lag[Repeat] | None) -> bool:
         key = a, b, lag if b.offset.terms else None
         if key not in self._answers:
             self._answers[key] = may_meet(a, b, lag)
@@ -157,5 +157,5 @@ def _union(a: "list[int] | tuple[int, int]", b: list[int]) -> tuple[int, int]:
     return a[0] | b[0], a[1] | b[1]
 
 
-def _extent(place: Place) -> _Extent:
+def _extent(place: MemoryRegion) -> _Extent:
     return _Extent(place.space, place.buffer, hull(place))

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from ptosched.ir.ops import Op
 from ptosched.ir.source import Edit
-from ptosched.passes.sync.lifetimes import Chain, End, Role
+from ptosched.passes.sync.live_ranges import Chain, End, Role
 from ptosched.passes.sync.plan import Plan, Point
 from ptosched.pto.analysis.integers import Integers
 from ptosched.pto.pipes.cores import has_sections, section_core

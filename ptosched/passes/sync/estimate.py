@@ -6,10 +6,18 @@ from itertools import islice
 from typing import NamedTuple
 
 from ptosched.check.sync import machine
-from ptosched.check.sync.footprint import Footprint, shared_bytes
 from ptosched.check.sync.machine import Patience
 from ptosched.check.sync.messages import memory_name
-from ptosched.check.sync.trace import Access, Issue, Signalled, Skip, Trace, TripStart
+from ptosched.check.sync.trace import (
+    Access,
+    Footprint,
+    Issue,
+    Signalled,
+    Skip,
+    Trace,
+    TripStart,
+    shared_bytes,
+)
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.ops import Op
 from ptosched.passes.sync.section import Estimate, Limit, PipeLoad, Signalling, Slot

@@ -2,16 +2,22 @@
 
 from dataclasses import dataclass
 
-from ptosched.check.sync.faults import Race
+from ptosched.check.sync.findings import Race
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.passes.sync import summary
-from ptosched.passes.sync.checked import synchronise_and_check
+from ptosched.passes.sync.check import functions_to_check, log_findings, note_assumed_target
 from ptosched.passes.sync.plan import Point
 from ptosched.passes.sync.section import PipesSection
-from ptosched.passes.sync.synchronise import Insertion, has_flags, unscoped_vector_ops, wants_flags
+from ptosched.passes.sync.synchronise import (
+    Insertion,
+    has_flags,
+    synchronise_and_check,
+    unscoped_vector_ops,
+    wants_flags,
+)
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.syntax.module import Module
 
@@ -25,9 +31,9 @@ class InsertSync:
             _reject_unplanned(kernel, function, log)
         if log.failed:
             return Outcome(program.source)
-        functions, results = summary.functions_to_check(kernel), []
+        functions, results = functions_to_check(kernel), []
         done = synchronise_and_check(kernel, bare, functions)
-        summary.note_assumed_target(kernel, functions, log)
+        note_assumed_target(kernel, functions, log)
         for insertion in done.insertions.values():
             _log_compromises(program, insertion, log)
         for function, verdict in done.verdicts.items():
@@ -45,7 +51,7 @@ def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log) ->
     place, name = kernel.module.locate(function), kernel.module.symbol(function)
     if has_flags(kernel, function):
         log.remark(place, f"@{name} has flags already, so it is checked and left alone")
-    elif verdict.faults and (unscoped := unscoped_vector_ops(kernel, function)):
+    elif verdict.findings and (unscoped := unscoped_vector_ops(kernel, function)):
         # Flags were asked for and are needed, so even a doubt must not end in success.
         advice = "put it in a pto.vecscope, or pass on what 'ptoas --emit-vpto' makes of the kernel"
         log.error(
@@ -55,7 +61,7 @@ def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log) ->
         )
     else:
         log.remark(place, f"@{name} is not a tile kernel, so it is checked and left alone")
-    summary.log_findings(verdict, log)
+    log_findings(verdict, log)
 
 
 def _reject_unplanned(kernel: Kernel, function: Op, log: Log) -> None:
@@ -92,8 +98,8 @@ def _log_compromises(module: Module, insertion: Insertion, log: Log) -> None:
 
 def _log_check_of_own(verdict: Verdict, log: Log) -> None:
     """The inserter answers for every path, so a race on one that no run took is an error too."""
-    faults = [f._replace(sure=True) if f.path is None else f for f in verdict.faults]
-    summary.log_findings(verdict._replace(faults=faults), log)
+    faults = [f._replace(sure=True) if f.path is None else f for f in verdict.findings]
+    log_findings(verdict._replace(findings=faults), log)
     if any(f.sure and not (isinstance(f, Race) and f.between_cores) for f in faults):
         module, function = verdict.program.kernel.module, verdict.program.function
         cause = "unless it is in a function that this one calls, the fault is ptosched's own"

@@ -9,9 +9,8 @@ from collections.abc import Hashable
 from functools import partial
 
 from ptosched.passes.sync.conflicts import MAX_LAG, Conflicts, Doubts
-from ptosched.passes.sync.knowledge import NOTHING, Known, Need, Waits, Walk
-from ptosched.passes.sync.links import Linker
-from ptosched.passes.sync.placement import Placer
+from ptosched.passes.sync.happens_before import NOTHING, Known, Need, Waits, Walk
+from ptosched.passes.sync.placement import Linker, Placer
 from ptosched.passes.sync.plan import Pair, Plan, Point
 from ptosched.pto.analysis.dependences import Lag
 from ptosched.pto.pipes.outline import Action, Body, Outline, Repeat, Statement, span
@@ -22,20 +21,20 @@ def plan_of(outline: Outline, doubts: Doubts) -> Plan:
     planner = _Planner(outline, doubts)
     planner.fence()
     planner.body(outline.top)
-    planner.plan.pairs = _without_outdone(planner.plan.pairs)
+    planner.plan.pairs = _without_subsumed(planner.plan.pairs)
     return planner.plan
 
 
-def _without_outdone(pairs: list[Pair]) -> list[Pair]:
+def _without_subsumed(pairs: list[Pair]) -> list[Pair]:
     """Of two flags with the same waits, the one that is set later does for both."""
     latest: dict[Hashable, Pair] = {}
-    outdone = set()
+    subsumed = set()
     for pair in sorted(pairs, key=lambda pair: -pair.after):
         if not (pair.head or pair.tail or pair.entry or pair.exit or pair.leader or pair.twins):
             key = pair.route, pair.body, pair.loop, pair.lag, *pair.waits
             if latest.setdefault(key, pair).after > pair.after:
-                outdone.add(pair)
-    return [pair for pair in pairs if pair not in outdone]
+                subsumed.add(pair)
+    return [pair for pair in pairs if pair not in subsumed]
 
 
 class _Planner:
@@ -120,9 +119,9 @@ class _Planner:
             pipe = self._outline.sites[number].step.pipe
             if pipe not in PIPES:
                 continue
-            rivals = self._conflicts.rivals(number) & producers & ~known[pipe]
-            for same_pipe in (False, True) if rivals else ():
-                steps = rivals & (on_pipe[pipe] if same_pipe else ~on_pipe[pipe])
+            candidates = self._conflicts.candidates(number) & producers & ~known[pipe]
+            for same_pipe in (False, True) if candidates else ():
+                steps = candidates & (on_pipe[pipe] if same_pipe else ~on_pipe[pipe])
                 earlier = next(self._conflicts.among(number, steps, lag), None)
                 if earlier is not None:
                     needs.append((not same_pipe, Need(earlier, number, known[pipe])))

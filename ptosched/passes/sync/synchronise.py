@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ptosched.check.sync.findings import Race
+from ptosched.check.sync.verdict import Verdict, check
 from ptosched.ir.ops import Op
 from ptosched.ir.source import Edit
 from ptosched.passes.sync.conflicts import Doubts
 from ptosched.passes.sync.emit import edits_for, tail_barriers
-from ptosched.passes.sync.ids import Shortage, allocate
+from ptosched.passes.sync.event_ids import Shortage, allocate
 from ptosched.passes.sync.plan import Point
 from ptosched.passes.sync.planner import plan_of
 from ptosched.pto.pipes import pipetable
@@ -20,6 +22,7 @@ from ptosched.pto.semantics.levels import Level, level_of
 from ptosched.pto.syntax.editing import Names
 
 Ids = dict[Route, set[int]]
+_MAX_ROUNDS = 4
 
 
 class Insertion(NamedTuple):
@@ -56,7 +59,9 @@ def unscoped_vector_ops(kernel: Kernel, function: Op) -> list[Op]:
     ]
 
 
-def synchronise(kernel: Kernel, functions: list[Op], doubts: Doubts) -> dict[Op, Insertion]:
+def synchronise(
+    kernel: Kernel, functions: list[Op], doubts: Doubts = frozenset()
+) -> dict[Op, Insertion]:
     """Callees come first, so that their callers can keep clear of their ids."""
     names, insertions = Names(kernel.module.source), {}
     used = {function: _own_ids(kernel, function) for function in kernel.module.all_functions}
@@ -98,3 +103,47 @@ def _own_ids(kernel: Kernel, function: Op) -> Ids:
         for own in kernel.work(op).own_flags:
             ids[own.route].add(own.id)
     return ids
+
+
+class Synchronised(NamedTuple):
+    """The keys are functions of the module as it was."""
+
+    kernel: Kernel
+    insertions: dict[Op, Insertion]
+    verdicts: dict[Op, Verdict]
+
+
+def synchronise_and_check(kernel: Kernel, bare: list[Op], checked: list[Op]) -> Synchronised:
+    """Two ops that the inserter proves apart, and the checker cannot, get a flag all the same."""
+    module, doubts = kernel.module, set[tuple[Op, Op]]()
+    for _ in range(_MAX_ROUNDS):
+        insertions = synchronise(kernel, bare, doubts)
+        source = module.source.rewritten(e for one in insertions.values() for e in one.edits)
+        after = Kernel(module.reread(source)) if insertions else kernel
+        functions = dict(zip(module.all_functions, after.module.all_functions, strict=True))
+        verdicts = {function: check(after, functions[function]) for function in checked}
+        races = [
+            fault
+            for verdict in verdicts.values()
+            for fault in verdict.findings
+            if isinstance(fault, Race) and fault.path and not (fault.sure or fault.between_cores)
+        ]
+        if not races:
+            break
+        original = {
+            new: old
+            for function in bare
+            for new, old in zip(
+                _workers(after, functions[function]), _workers(kernel, function), strict=True
+            )
+        }
+        pairs = [(race.earlier.issue.step.op, race.later.issue.step.op) for race in races]
+        found = {(original[a], original[b]) for a, b in pairs if a in original and b in original}
+        if found <= doubts:
+            break
+        doubts |= found
+    return Synchronised(after, insertions, verdicts)
+
+
+def _workers(kernel: Kernel, function: Op) -> list[Op]:
+    return [op for op in function.walk() if kernel.work(op).steps]

@@ -9,7 +9,7 @@ from ptosched.check.interpreter.run import leaves_local_memory
 from ptosched.ir.ops import Op
 from ptosched.pto.analysis.dependences import may_meet
 from ptosched.pto.analysis.pointers import Addresses
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.semantics.ops import memory_operands
 from ptosched.pto.syntax.rewriter import Rewriter
@@ -19,7 +19,7 @@ def erase_dead_ops(kernel: Kernel, function: Op, rewriter: Rewriter) -> list[Op]
     if leaves_local_memory(kernel, function):
         return []
     addresses = Addresses(kernel, function)
-    touched: dict[Op, tuple[list[Place], list[Place]]] = {}
+    touched: dict[Op, tuple[list[MemoryRegion], list[MemoryRegion]]] = {}
     for op in function.walk():
         for use in (use for step in kernel.work(op).steps for use in step.uses):
             read, written = touched.setdefault(op, ([], []))

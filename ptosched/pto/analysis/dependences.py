@@ -15,7 +15,7 @@ from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 from ptosched.ir.affine import Affine, Interval, Terms, Unknown
 from ptosched.ir.ops import Op
 from ptosched.pto.analysis.integers import Derived, defined_by, derived
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.semantics.control import loop_of
 
 _MAX_CASES = 64
@@ -43,7 +43,7 @@ class Lag(NamedTuple, Generic[Repeated]):
 
 
 class Access(NamedTuple):
-    place: Place
+    place: MemoryRegion
     writes: bool
 
 
@@ -74,12 +74,12 @@ def depends(
     return None
 
 
-def is_wild(place: Place) -> bool:
+def is_wild(place: MemoryRegion) -> bool:
     """Whether it may lie in any buffer of its space."""
     return place.buffer is None and (place.space == "gm" or hull(place) == Interval())
 
 
-def hull(place: Place) -> Interval:
+def hull(place: MemoryRegion) -> Interval:
     """The first and last byte that the place may have."""
     whole = Interval()
     if place.allocation:
@@ -96,7 +96,7 @@ def hull(place: Place) -> Interval:
     return clipped if is_loose and clipped.low <= clipped.high else own
 
 
-def may_meet(earlier: Place, later: Place, lag: Lag[HasOp] | None = None) -> bool:
+def may_meet(earlier: MemoryRegion, later: MemoryRegion, lag: Lag[HasOp] | None = None) -> bool:
     """What `depends` rests on: the question for one distance, whoever writes."""
     if earlier.space != later.space:
         return False
@@ -118,7 +118,7 @@ def may_meet(earlier: Place, later: Place, lag: Lag[HasOp] | None = None) -> boo
     return False
 
 
-def _steps(place: Place) -> list[tuple[int, Interval]] | None:
+def _steps(place: MemoryRegion) -> list[tuple[int, Interval]] | None:
     """Each stride with the numbers of steps; None if a stride that matters is not known."""
     if place.axes is None:
         return None

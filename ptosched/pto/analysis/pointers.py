@@ -7,9 +7,9 @@ from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.analysis.integers import Integers, derived
 from ptosched.pto.memory import views
-from ptosched.pto.memory.places import Place, Use, anywhere_in
+from ptosched.pto.memory.regions import MemoryRegion, Use, anywhere_in
 from ptosched.pto.pipes.kernel import Kernel
-from ptosched.pto.semantics import flow
+from ptosched.pto.semantics import control
 
 _MAX_ALTERNATIVES = 16
 
@@ -21,8 +21,8 @@ class Addresses:
         self._kernel = kernel
         self._function = function
         self.integers = Integers(kernel.module, nonlinear=True)
-        self._places: dict[Value, list[Place]] = {}
-        self._chosen: Place | None = None
+        self._places: dict[Value, list[MemoryRegion]] = {}
+        self._chosen: MemoryRegion | None = None
         ops = list(function.walk())
         self._rebound = _rebound(ops)
         self._started: set[Value] = set()
@@ -33,7 +33,7 @@ class Addresses:
                 if not op.regions and kernel.handle(result):
                     self._alternatives(result)
 
-    def touched(self, use: Use, repeated: bool) -> list[Place]:
+    def touched(self, use: Use, repeated: bool) -> list[MemoryRegion]:
         """`repeated` is for a copy that obeys the loop registers."""
         found = []
         for self._chosen in self._alternatives(use.operand) if use.operand else [None]:  # noqa: B020
@@ -53,17 +53,17 @@ class Addresses:
     def guess(self, value: Value, part: Hashable, likely: int) -> Affine:
         return Affine.unknown((value, part), Interval())
 
-    def place(self, value: Value) -> Place:
+    def place(self, value: Value) -> MemoryRegion:
         assert self._chosen
         return self._chosen
 
-    def _alternatives(self, value: Value) -> list[Place]:
+    def _alternatives(self, value: Value) -> list[MemoryRegion]:
         if value not in self._started and value not in self._rebound:
             self._started.add(value)
             self._places[value] = list(dict.fromkeys(self._locate(value)))
         return self._places.get(value) or [self._unknown(value)]
 
-    def _unknown(self, value: Value) -> Place:
+    def _unknown(self, value: Value) -> MemoryRegion:
         handle = self._kernel.handle(value)
         return anywhere_in(handle.space if handle else "gm")
 
@@ -76,9 +76,9 @@ class Addresses:
         is_view = value.op and value.op.name not in ("func.call", "pto.tassign")
         return self._source(value) if is_view else None
 
-    def _locate(self, value: Value) -> list[Place]:
+    def _locate(self, value: Value) -> list[MemoryRegion]:
         kernel, handle = self._kernel, self._kernel.handle(value)
-        if handle is None or flow.merged(kernel.module, value) is not None:
+        if handle is None or control.merged(kernel.module, value) is not None:
             return self._merged(value)
         if value.op is None:
             is_argument = value.block.parent is self._function and handle.space == "gm"
@@ -92,16 +92,16 @@ class Addresses:
             found.append(views.result_place(kernel.module, value, handle, self))
         return found
 
-    def _merged(self, value: Value) -> list[Place]:
+    def _merged(self, value: Value) -> list[MemoryRegion]:
         """A source that is not placed yet comes round a loop, and may be anywhere in its own."""
-        found: dict[Place, None] = {}
+        found: dict[MemoryRegion, None] = {}
         pending, seen = [(value, False)], set()
         while pending:
             if (item := pending.pop()) in seen:
                 continue
             seen.add(item)
             current, moved = item
-            sources = flow.merged(self._kernel.module, current)
+            sources = control.merged(self._kernel.module, current)
             if sources is not None:
                 pending += [(source, moved) for source in sources]
             elif current not in self._places and (source := self._view_of(current)):
@@ -120,7 +120,7 @@ def _rebound(ops: list[Op]) -> set[Value]:
     return {*counts, *(result for op in shared for result in op.results)}
 
 
-def _timeless(place: Place) -> Place:
+def _timeless(place: MemoryRegion) -> MemoryRegion:
     """The place without its unknowns, which may have had other values when it was made."""
     if place.allocation and place.allocation[0].terms:
         place = place._replace(allocation=None)

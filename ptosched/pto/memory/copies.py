@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.memory.places import BLOCK, UNKNOWN_LENGTH, Extent, Numbers, Place, round_up
+from ptosched.pto.memory.regions import (
+    BLOCK,
+    UNKNOWN_LENGTH,
+    Extent,
+    MemoryRegion,
+    Numbers,
+    round_up,
+)
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.syntax import spelling
 
@@ -63,7 +70,7 @@ def bursts(constants: Constants, op: Op, position: int, padded: bool = False) ->
         repeats.append((values[0], values[1 + position]))
     added = _padding_counts(constants, op) if padded else []
 
-    def locate(place: Place, numbers: Numbers) -> Place:
+    def locate(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
         length = numbers.number(operands[copy.length]).times(copy.unit or 1)
         if place.space == "bt" and _widens(constants, op):
             length = length.times(2)

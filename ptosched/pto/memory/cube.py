@@ -10,7 +10,14 @@ from functools import partial
 
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.memory.places import BLOCK, UNKNOWN_LENGTH, Extent, Numbers, Place, round_up
+from ptosched.pto.memory.regions import (
+    BLOCK,
+    UNKNOWN_LENGTH,
+    Extent,
+    MemoryRegion,
+    Numbers,
+    round_up,
+)
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.syntax import spelling
 
@@ -24,19 +31,21 @@ SCALE_SHIFT = 16
 LOWERED_EXTRACTS = ("pto.load_cbuf_to_ca", "pto.load_cbuf_to_cb")
 _IMPOSSIBLE = 2**40
 
-Layout = Callable[..., Place]
+Layout = Callable[..., MemoryRegion]
 """Takes a pointer's place and then the extent's numbers."""
 
 
 def _formula(layout: Layout, values: Sequence[Value]) -> Extent:
-    def locate(place: Place, numbers: Numbers) -> Place:
+    def locate(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
         known = [numbers.known(value) for value in values]
         return place.onwards() if None in known else layout(place, *known)
 
     return Extent(locate, values)
 
 
-def _rows(place: Place, length: int, *repeats: tuple[int, int], skip: int = 0) -> Place:
+def _rows(
+    place: MemoryRegion, length: int, *repeats: tuple[int, int], skip: int = 0
+) -> MemoryRegion:
     if not all(
         0 <= size < _IMPOSSIBLE for size in (length, *(n for pair in repeats for n in pair))
     ):
@@ -76,11 +85,13 @@ def fractal_load(constants: Constants, op: Op, position: int) -> Extent:
     header, operands = constants.module.header(op), op.operands
     transposes = "dn2nz" in op.name + header
 
-    def source(place: Place, n: int, d: int, stride: int, groups: int, outer: int = 0) -> Place:
+    def source(
+        place: MemoryRegion, n: int, d: int, stride: int, groups: int, outer: int = 0
+    ) -> MemoryRegion:
         rows, columns = (d, n) if transposes else (n, d)
         return _rows(place, columns * place.element, (groups, outer), (rows, stride))
 
-    def fractals(place: Place, n: int, d: int, small: int, *placing: int) -> Place:
+    def fractals(place: MemoryRegion, n: int, d: int, small: int, *placing: int) -> MemoryRegion:
         groups, row, column, group = placing
         columns = _count(d * place.element, BLOCK)
         repeats = (groups, group * BLOCK), (columns, column * BLOCK), (n, row * BLOCK)
@@ -98,8 +109,8 @@ def fractal_load(constants: Constants, op: Op, position: int) -> Extent:
         return UNKNOWN_LENGTH
 
     def unpacked(
-        place: Place, stride: int, n: int, d: int, outer: int, small: int, word: int
-    ) -> Place:
+        place: MemoryRegion, stride: int, n: int, d: int, outer: int, small: int, word: int
+    ) -> MemoryRegion:
         placing = [_field(word, low, 16) for low in (0, 16, 32, 48)]
         if position == 0:
             return source(place, n, d, stride, placing[0], outer)
@@ -109,7 +120,9 @@ def fractal_load(constants: Constants, op: Op, position: int) -> Extent:
 
 
 def fill(constants: Constants, op: Op, position: int) -> Extent:
-    def layout(place: Place, repeats: int, blocks: int, gap: int, skip: int = 0) -> Place:
+    def layout(
+        place: MemoryRegion, repeats: int, blocks: int, gap: int, skip: int = 0
+    ) -> MemoryRegion:
         return _rows(place, blocks * BLOCK, (repeats, (blocks + gap) * BLOCK), skip=skip)
 
     if len(op.operands) not in (5, 6):
@@ -122,7 +135,7 @@ def operand_load(constants: Constants, op: Op, position: int) -> Extent:
     bits, controls = _element_bits(constants, op.operands[0]), op.operands[2:]
     written = constants.module.attribute(op, "transpose") == "true"
 
-    def full(place: Place, *control: int) -> Place:
+    def full(place: MemoryRegion, *control: int) -> MemoryRegion:
         m_start, k_start, m_step, k_step, source_stride, stride = control[:6]
         if position == 0:
             skip = (k_start * source_stride + m_start) * _FRACTAL
@@ -131,7 +144,9 @@ def operand_load(constants: Constants, op: Op, position: int) -> Extent:
             m_step, k_step = _count(k_step * _ROWS, bits), _count(m_step * bits, _ROWS)
         return _rows(place, m_step * _FRACTAL, (k_step, stride * _FRACTAL))
 
-    def shaped(place: Place, first: int, second: int, m_start: int, k_start: int) -> Place:
+    def shaped(
+        place: MemoryRegion, first: int, second: int, m_start: int, k_start: int
+    ) -> MemoryRegion:
         lines, k = (first, second) if op.name.endswith("a") else (second, first)
         per_block = 8 * BLOCK // bits
         k_start = k_start // 2 if bits == 4 else k_start
@@ -171,13 +186,13 @@ def _inside(matrix: Extent, part: Extent) -> Extent:
     (lib/TileOps/a5/textract.py). Its flags are for the matrix that was meant.
     """
 
-    def end(place: Place) -> int | None:
+    def end(place: MemoryRegion) -> int | None:
         if any(count is None for count, _ in place.axes or ()):
             return None
         steps = ((count.constant - 1) * step.constant for count, step in place.axes or () if count)
         return place.offset.constant + sum(steps)
 
-    def locate(place: Place, numbers: Numbers) -> Place:
+    def locate(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
         whole, own = matrix.locate(place, numbers), part.locate(place, numbers)
         limit, last = end(whole), end(own)
         is_outside = limit is not None and last is not None and last > limit
@@ -198,14 +213,16 @@ def scale_load(constants: Constants, op: Op, position: int) -> Extent:
     """Blocks of scales from L1. The raw forms are given the address of the scales themselves."""
     controls = op.operands[2:]
 
-    def full(place: Place, *control: int) -> Place:
+    def full(place: MemoryRegion, *control: int) -> MemoryRegion:
         x_start, y_start, x_step, y_step, source_stride, stride = control
         if position == 0:
             skip = (x_start * source_stride + y_start) * BLOCK
             return _rows(place, y_step * BLOCK, (x_step, source_stride * BLOCK), skip=skip)
         return _rows(place, y_step * BLOCK, (x_step, stride * BLOCK))
 
-    def shaped(place: Place, first: int, second: int, x_start: int, y_start: int) -> Place:
+    def shaped(
+        place: MemoryRegion, first: int, second: int, x_start: int, y_start: int
+    ) -> MemoryRegion:
         lines, k = (first, second) if "l0a" in op.name else (second, first)
         y_step = _count(k, 2 * _SCALE_GROUP)
         return full(place, x_start, y_start, _count(lines, _ROWS), y_step, y_step, y_step)
@@ -219,7 +236,7 @@ def scale_load(constants: Constants, op: Op, position: int) -> Extent:
 def scales_of(extent: Extent) -> Extent:
     """The extent, from where the scales of the operand lie."""
 
-    def locate(place: Place, numbers: Numbers) -> Place:
+    def locate(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
         offset = place.offset
         if any(factor % SCALE_SHIFT for _, factor in offset.terms):
             return place._replace(allocation=None).anywhere()
@@ -237,7 +254,9 @@ def product(constants: Constants, op: Op, position: int, scales: bool = False) -
     sizes = op.operands[pointers : pointers + (1 if is_raw else 3)]
     no_gemv = "disable_gemv" in constants.module.header(op)
 
-    def shaped(place: Place, m: int, n: int, k: int, is_matrix: bool = no_gemv) -> Place:
+    def shaped(
+        place: MemoryRegion, m: int, n: int, k: int, is_matrix: bool = no_gemv
+    ) -> MemoryRegion:
         rows, columns = round_up(m, _ROWS), round_up(n, _ROWS)
         if position >= 2:
             return _rows(place, columns * place.element * (rows if position == 2 else 1))
@@ -246,7 +265,7 @@ def product(constants: Constants, op: Op, position: int, scales: bool = False) -
         lines = columns if position else rows if is_matrix or m > 1 else 1
         return _rows(place, lines * round_up(_count(k * bits, 8), BLOCK))
 
-    def packed(place: Place, word: int) -> Place:
+    def packed(place: MemoryRegion, word: int) -> MemoryRegion:
         m, k, n = (_field(word, low, 12) for low in (0, 12, 24))
         return shaped(place, m, n, k, bool(_field(word, 61, 1)))
 
@@ -260,7 +279,9 @@ def write_back(constants: Constants, op: Op, position: int) -> Extent:
     """An m by n result, from fractals in the accumulator to rows or columns."""
     header, operands = constants.module.header(op), op.operands
 
-    def layout(place: Place, m: int, n: int, source_stride: int, stride: int, order: str) -> Place:
+    def layout(
+        place: MemoryRegion, m: int, n: int, source_stride: int, stride: int, order: str
+    ) -> MemoryRegion:
         if position == 0:
             columns = _count(n, _ROWS), source_stride * _ACCUMULATOR_ROW
             return _rows(place, m * _ACCUMULATOR_ROW, columns)
@@ -281,7 +302,7 @@ def write_back(constants: Constants, op: Op, position: int) -> Extent:
     if len(operands) != 4 or not setting:
         return UNKNOWN_LENGTH
 
-    def packed(place: Place, xm: int, xt: int, loop: int) -> Place:
+    def packed(place: MemoryRegion, xm: int, xt: int, loop: int) -> MemoryRegion:
         if _field(loop, 0, 16) > 1:
             return place.onwards()
         order = "nz2nd" if _field(xt, 43, 1) else "nz2dn" if _field(xt, 62, 1) else ""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.dialect.optable import footprint_bytes
-from ptosched.pto.memory.places import SCATTERED, Extent, Numbers, Place, round_up
+from ptosched.pto.memory.regions import SCATTERED, Extent, MemoryRegion, Numbers, round_up
 from ptosched.pto.semantics.ops import access_of
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
@@ -42,7 +42,7 @@ def vector_access(module: Module, op: Op) -> Extent:
     lanes = _lanes_that_matter(module, op) if size >= REGISTER_BYTES // 4 else None
     word = _WORD if op.name == "pto.vlds" else 1
 
-    def locate(place: Place, numbers: Numbers) -> Place:
+    def locate(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
         if offset:
             place = place.moved(numbers.number(offset).times(unit))
         used = _register_bytes(lanes, numbers) if lanes is not None else REGISTER_BYTES

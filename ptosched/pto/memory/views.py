@@ -4,7 +4,7 @@ import re
 
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.memory.places import BLOCK, ONE, Numbers, Place, round_up
+from ptosched.pto.memory.regions import BLOCK, ONE, MemoryRegion, Numbers, round_up
 from ptosched.pto.semantics import ops
 from ptosched.pto.semantics.handles import Handle
 from ptosched.pto.syntax import spelling
@@ -18,13 +18,13 @@ _SAME_BYTES = frozenset(
 )
 
 
-def outside_place(value: Value, handle: Handle, numbers: Numbers, separate: bool) -> Place:
+def outside_place(value: Value, handle: Handle, numbers: Numbers, separate: bool) -> MemoryRegion:
     """An argument, or a value of unknown origin. A separate one shares no bytes with others."""
     buffer, offset = value, Affine()
     if not separate:
         offset = numbers.guess(value, "address", (value.start + 1) << 24)
     element = handle.element or _WIDEST_ELEMENT
-    start = Place(handle.space, buffer if separate else None, offset, element, ())
+    start = MemoryRegion(handle.space, buffer if separate else None, offset, element, ())
     if handle.kind == "tile":
         return _tile(start, handle)
     rank = len(handle.shape)
@@ -33,7 +33,7 @@ def outside_place(value: Value, handle: Handle, numbers: Numbers, separate: bool
     return start._replace(axes=tuple(zip(counts, strides, strict=True)))
 
 
-def result_place(module: Module, value: Value, handle: Handle, numbers: Numbers) -> Place:
+def result_place(module: Module, value: Value, handle: Handle, numbers: Numbers) -> MemoryRegion:
     """The place of an op's result, from the op's operands."""
     op = value.op
     assert op
@@ -41,7 +41,7 @@ def result_place(module: Module, value: Value, handle: Handle, numbers: Numbers)
     element = handle.element or _WIDEST_ELEMENT
     address = _address(module, op)
     if address:
-        start = Place(handle.space, None, numbers.number(address), element, ())
+        start = MemoryRegion(handle.space, None, numbers.number(address), element, ())
         return _tile(start, handle) if handle.kind == "tile" else start
     if not sources or _OWN_BUFFER.match(op.name):
         return outside_place(value, handle, numbers, separate=bool(_OWN_BUFFER.match(op.name)))
@@ -62,7 +62,9 @@ def _address(module: Module, op: Op) -> Value | None:
     return allocation.address if allocation else None
 
 
-def _view(module: Module, op: Op, source: Place, handle: Handle, numbers: Numbers) -> Place | None:
+def _view(
+    module: Module, op: Op, source: MemoryRegion, handle: Handle, numbers: Numbers
+) -> MemoryRegion | None:
     name = op.name
     rest = [numbers.number(value) for value in op.operands[1:] if not ops.handle(module, value)]
     half = len(rest) // 2
@@ -91,8 +93,8 @@ def _view(module: Module, op: Op, source: Place, handle: Handle, numbers: Number
 
 
 def _window(
-    source: Place, offsets: list[Affine], sizes: list[Affine], numbers: Numbers
-) -> Place | None:
+    source: MemoryRegion, offsets: list[Affine], sizes: list[Affine], numbers: Numbers
+) -> MemoryRegion | None:
     strides = [stride for _, stride in source.axes or ()]
     if not len(strides) == len(offsets) == len(sizes):
         return None
@@ -103,8 +105,8 @@ def _window(
 
 
 def _subview(
-    header: str, source: Place, handle: Handle, offsets: list[Affine], numbers: Numbers
-) -> Place | None:
+    header: str, source: MemoryRegion, handle: Handle, offsets: list[Affine], numbers: Numbers
+) -> MemoryRegion | None:
     written = re.search(r"\bsizes\s*(?:=\s*)?\[", header)
     listed = spelling.enclosed(header, written.end() - 1) if written else ""
     sizes = [Affine(int(size)) for size in re.findall(r"\b\d{1,12}\b", listed)]
@@ -113,7 +115,7 @@ def _subview(
     return _window(source, offsets, sizes, numbers)
 
 
-def _retyped(source: Place, handle: Handle) -> Place | None:
+def _retyped(source: MemoryRegion, handle: Handle) -> MemoryRegion | None:
     if handle.kind != "tile":
         return source._replace(element=handle.element or source.element, axes=())
     if not _is_dense(source):
@@ -122,7 +124,7 @@ def _retyped(source: Place, handle: Handle) -> Place | None:
     return tile._replace(allocation=source.allocation) if source.allocation else tile
 
 
-def _is_dense(place: Place) -> bool:
+def _is_dense(place: MemoryRegion) -> bool:
     size = place.element
     for count, stride in sorted(place.axes or (), key=lambda axis: axis[1].constant):
         if count != ONE and (count is None or count.terms or stride != Affine(size)):
@@ -131,7 +133,7 @@ def _is_dense(place: Place) -> bool:
     return True
 
 
-def _tile(start: Place, handle: Handle) -> Place:
+def _tile(start: MemoryRegion, handle: Handle) -> MemoryRegion:
     element, shape = handle.element, handle.shape
     rows, columns = shape if len(shape) == 2 else (None, None)
     if element is None or rows is None or columns is None:

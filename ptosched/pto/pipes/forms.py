@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.memory.places import BLOCK
+from ptosched.pto.memory.regions import BLOCK
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.semantics.handles import Handle, Shape, handle_of
 from ptosched.pto.semantics.ops import allocation_of

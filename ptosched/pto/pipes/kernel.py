@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.memory.places import SCATTERED, UNKNOWN_LENGTH, Use
+from ptosched.pto.memory.regions import SCATTERED, UNKNOWN_LENGTH, Use
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.cores import CORES, section_core
 from ptosched.pto.pipes.fifos import FREES, POPS, Fifo, Fifos
@@ -13,7 +13,7 @@ from ptosched.pto.pipes.forms import Form
 from ptosched.pto.pipes.pipetable import ALL, Core, Target
 from ptosched.pto.pipes.signals import Signal, pipes_named, read_signal
 from ptosched.pto.pipes.work import NO_WORK, Step, Work, lettered_uses, unknown_work, work_of
-from ptosched.pto.semantics import flow
+from ptosched.pto.semantics import control
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.semantics.handles import Handle
 from ptosched.pto.semantics.ops import allocation_of, handle, memory_operands
@@ -110,7 +110,7 @@ class Kernel:
         pending = [value]
         while pending:
             current = pending.pop()
-            sources = flow.merged(self.module, current)
+            sources = control.merged(self.module, current)
             if sources is None and current.op and current.op.name not in _CALLS:
                 sources = [operand for operand in current.op.operands if self.handle(operand)][:1]
             if not sources:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ptosched.ir.ops import Block, Op
-from ptosched.pto.analysis.integers import Integers
 from ptosched.pto.pipes.cores import CORES, SECTIONS, has_sections
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.pipes.pipetable import ALL, PIPES, Core
@@ -111,7 +110,6 @@ class Outline:
         self.statements: list[Statement] = []
         self.unstructured: list[Op] = []
         """Ops with a region of several blocks. Each block is an arm, though it may run often."""
-        self._integers = Integers(kernel.module)
         self.top = Body([], None, 0)
         if len(function.blocks()) == 1:
             self._fill(self.top, function.blocks())
@@ -185,11 +183,12 @@ class Outline:
         return Choice(*place), [*arms, []]
 
     def _trips(self, loop: Loop) -> tuple[bool, bool]:
-        integers = self._integers
-        length = integers.affine(loop.upper).minus(integers.affine(loop.lower)).bounds()
-        if integers.is_unsigned(loop):
+        """Whether it surely makes a first trip, and whether it may make a second."""
+        constants = self.kernel.constants
+        length = constants.length(loop)
+        if length is None or constants.is_unsigned(loop):
             return False, True
-        return length.low > 0, length.high > (integers.constant(loop.step) or 0)
+        return length > 0, length > (constants.constant(loop.step) or 0)
 
     def _append(self, statement: Statement) -> None:
         statement.end = len(self.sites)

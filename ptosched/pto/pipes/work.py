@@ -6,7 +6,14 @@ from typing import NamedTuple
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import copies, cube, lanes
-from ptosched.pto.memory.places import SCATTERED, UNKNOWN_LENGTH, Extent, Numbers, Place, Use
+from ptosched.pto.memory.regions import (
+    SCATTERED,
+    UNKNOWN_LENGTH,
+    Extent,
+    MemoryRegion,
+    Numbers,
+    Use,
+)
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.forms import CONDITIONS, Form
 from ptosched.pto.pipes.pipetable import ALL, Match, Route, Rule, StepRule, Target
@@ -214,7 +221,7 @@ def _at_bound_operands(form: Form, use: Use) -> Iterator[Use]:
         yield use
 
 
-def _hidden_scratch(place: Place, numbers: Numbers) -> Place:
+def _hidden_scratch(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
     scratch = pipetable.table()["hidden_scratch"]
     return place.moved(Affine(scratch["address"])).rows(Affine(scratch["bytes"]))
 
@@ -225,7 +232,7 @@ def _element(constants: Constants, op: Op, position: int) -> Extent:
         return SCATTERED
     offset = access.offset
 
-    def locate(place: Place, numbers: Numbers) -> Place:
+    def locate(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
         return place.moved(numbers.number(offset).times(place.element)).rows(Affine(place.element))
 
     return Extent(locate, [offset])

@@ -45,6 +45,16 @@ class Constants:
             return None
         return max(0, -((span[1] - span[0]) // step))
 
+    def length(self, loop: Loop) -> int | None:
+        """From bound to bound, if both are constants or one is the other plus a constant."""
+        ends, adder = [loop.upper], loop.upper.op
+        if adder and arithmetic.operation(adder.name) == "addi":
+            ends = adder.operands
+        length = self.affine(loop.lower).times(-1)
+        for value in ends:
+            length = length.plus(self.affine(value))
+        return length.value
+
     def is_unsigned(self, loop: Loop) -> bool:
         return "unsigned" in self.module.shape(loop.op)
 

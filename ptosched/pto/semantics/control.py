@@ -1,8 +1,13 @@
-"""Counted loops and two-way branches, with their parts named."""
+"""Loops and branches with their parts named, and the values that flow through them."""
 
+import re
 from typing import NamedTuple
 
 from ptosched.ir.ops import Block, Op, Value
+from ptosched.pto.semantics import arithmetic
+from ptosched.pto.syntax.module import Module
+
+_SUCCESSOR = re.compile(r"(\^[\w$.-]+)\s*(?:\(([^()]*)\))?")
 
 
 class Loop(NamedTuple):
@@ -52,3 +57,63 @@ def branch_of(op: Op | None) -> Branch | None:
     if len(arms) != len(op.regions) or len(arms) not in (1, 2):
         return None
     return Branch(op, op.operands[0], arms[0], arms[1] if len(arms) == 2 else None)
+
+
+def handed_on(block: Block) -> list[Value]:
+    """What the block's terminator gives to the op around it."""
+    last = block.ops[-1] if block.ops else None
+    if last and last.name == "scf.condition":
+        return last.operands[1:]
+    return last.operands if last and last.name in ("scf.yield", "pto.yield", "func.return") else []
+
+
+def successors(module: Module, jump: Op) -> list[tuple[Block, list[Value]]]:
+    """Where a `cf` op may go, each with its arguments."""
+    parent = jump.parent
+    blocks = {block.label: block for block in parent.blocks()} if parent else {}
+    found = [f for f in _SUCCESSOR.findall(module.shape(jump)) if f[0] in blocks]
+    remaining = jump.operands[jump.name != "cf.br" :]
+    targets = []
+    for label, _ in found:
+        count = len(blocks[label].arguments)
+        targets.append((blocks[label], remaining[:count]))
+        remaining = remaining[count:]
+    return targets
+
+
+def merged(module: Module, value: Value) -> list[Value] | None:
+    """The values of which this is one, depending on the path. None if it is made afresh."""
+    op = value.op
+    if op is None:
+        return _argument_sources(module, value)
+    if arithmetic.operation(op.name) == "select":
+        return op.operands[1:]
+    if not op.regions:
+        return None
+    blocks = op.blocks()[:1] if op.name == "scf.while" else op.blocks()
+    lists = [handed_on(block) for block in blocks] + [op.operands[3:]] * (op.name == "scf.for")
+    return _column(lists, value.index)
+
+
+def _argument_sources(module: Module, value: Value) -> list[Value] | None:
+    block, parent = value.block, value.block.parent
+    if parent is None:
+        return None
+    blocks = parent.blocks()
+    if parent.name == "scf.for":
+        carried = [parent.operands[3:], handed_on(block)]
+        return _column(carried, value.index - 1) if value.index else None
+    if parent.name == "scf.while":
+        first = block is blocks[0]
+        lists = [parent.operands, handed_on(blocks[-1])] if first else [handed_on(blocks[0])]
+        return _column(lists, value.index)
+    if block is not blocks[0]:
+        jumps = (other.ops[-1] for other in blocks if other.ops)
+        edges = (edge for jump in jumps for edge in successors(module, jump))
+        return _column([given for target, given in edges if target is block], value.index)
+    captures = module.facts(parent).vector_scope
+    return _column([parent.operands], value.index) if captures else None
+
+
+def _column(lists: list[list[Value]], index: int) -> list[Value] | None:
+    return [values[index] for values in lists if index < len(values)] or None

@@ -8,9 +8,9 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ptosched.ir.affine import Affine
-from ptosched.pto.memory.places import Place
+from ptosched.pto.memory.regions import MemoryRegion
 
-Datum = Affine | Place | None
+Datum = Affine | MemoryRegion | None
 Mark = tuple[Hashable, int]
 
 _PERIODS = (1, 2, 3, 4, 6, 8, 12)
@@ -24,13 +24,13 @@ class Start(NamedTuple):
     carried: Sequence[Datum]
 
 
-class Leap(NamedTuple):
+class Jump(NamedTuple):
     period: int
     times: int
     carried: list[Datum]
 
 
-def leap(starts: Sequence[Start], marks: Sequence[Mark], trips_left: int) -> Leap | None:
+def skippable(starts: Sequence[Start], marks: Sequence[Mark], trips_left: int) -> Jump | None:
     """`starts` ends with the trip that is about to run. The last trip is never left out."""
     for period in _PERIODS:
         if len(starts) <= max(2 * period, _FIRST_TRIPS) or trips_left <= period:
@@ -41,8 +41,8 @@ def leap(starts: Sequence[Start], marks: Sequence[Mark], trips_left: int) -> Lea
         before, last = marks[early.marks : middle.marks], marks[middle.marks : now.marks]
         times = _horizon(before, last, (trips_left - 1) // period)
         columns = list(zip(early.carried, middle.carried, now.carried, strict=True))
-        if times and all(_is_steady(*column) for column in columns):
-            return Leap(period, times, [_advanced(old, new, times) for _, old, new in columns])
+        if times and all(_grows_evenly(*column) for column in columns):
+            return Jump(period, times, [_advanced(old, new, times) for _, old, new in columns])
     return None
 
 
@@ -58,12 +58,12 @@ def _horizon(before: Sequence[Mark], last: Sequence[Mark], times: int) -> int:
 def _growth(old: Datum, new: Datum) -> Affine | None:
     if isinstance(old, Affine) and isinstance(new, Affine):
         return new.minus(old)
-    if isinstance(old, Place) and isinstance(new, Place):
+    if isinstance(old, MemoryRegion) and isinstance(new, MemoryRegion):
         return new.offset.minus(old.offset) if old._replace(offset=new.offset) == new else None
     return Affine()
 
 
-def _is_steady(early: Datum, middle: Datum, now: Datum) -> bool:
+def _grows_evenly(early: Datum, middle: Datum, now: Datum) -> bool:
     from_early, from_middle = _growth(early, middle), _growth(middle, now)
     if from_early is None or from_middle is None:
         return False
@@ -72,6 +72,6 @@ def _is_steady(early: Datum, middle: Datum, now: Datum) -> bool:
 
 def _advanced(old: Datum, new: Datum, times: int) -> Datum:
     distance = (_growth(old, new) or Affine()).times(times)
-    if isinstance(new, Place):
+    if isinstance(new, MemoryRegion):
         return new.moved(distance)
     return new and new.plus(distance)

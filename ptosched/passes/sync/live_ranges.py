@@ -43,7 +43,7 @@ def _links(pair: Pair) -> list[Pair | None]:
     return [pair.head, pair.tail, pair.entry, pair.exit, pair.leader]
 
 
-class Lifetimes:
+class LiveRanges:
     def __init__(self, outline: Outline) -> None:
         self._gaps: dict[Point, int] = {}
         self._exits: dict[Body, int] = {}

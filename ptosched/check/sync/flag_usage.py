@@ -12,7 +12,7 @@ from ptosched.pto.pipes.pipetable import Route
 from ptosched.pto.pipes.signals import Flag
 
 
-class Purpose(NamedTuple):
+class FlagUsage(NamedTuple):
     route: Route
     ids: list[int]
     sets: list[Op]
@@ -23,7 +23,7 @@ class Purpose(NamedTuple):
     """In no run did it tell its pipe anything that other flags do not."""
 
 
-class Purposes:
+class UsageLog:
     def __init__(self) -> None:
         self.hazards: dict[Op, tuple[Touch, Touch]] = {}
         self.informative: set[Op] = set()
@@ -38,8 +38,8 @@ class Purposes:
             self._partners.setdefault(one.op, {})[other.op] = None
             self._ids.setdefault(one.op, set()).add(one.id)
 
-    def flags(self) -> list[Purpose]:
-        found: list[Purpose] = []
+    def flags(self) -> list[FlagUsage]:
+        found: list[FlagUsage] = []
         seen: set[Op] = set()
         for op in sorted(self._partners, key=lambda op: op.start):
             if op not in seen:
@@ -48,12 +48,12 @@ class Purposes:
                 for member in group:
                     group += (partners := [p for p in self._partners[member] if p not in seen])
                     seen.update(partners)
-                found.append(self._purpose(sorted(group, key=lambda op: op.start)))
+                found.append(self._usage_of(sorted(group, key=lambda op: op.start)))
         return found
 
-    def _purpose(self, ops: list[Op]) -> Purpose:
+    def _usage_of(self, ops: list[Op]) -> FlagUsage:
         waits = [op for op in ops if not self._flags[op].sets]
-        return Purpose(
+        return FlagUsage(
             self._flags[ops[0]].route,
             sorted({number for op in ops for number in self._ids[op]}),
             [op for op in ops if self._flags[op].sets],

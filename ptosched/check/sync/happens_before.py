@@ -10,11 +10,10 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from ptosched.check.sync.faults import Fault, FlagFault, FlagProblem, Path, Race
-from ptosched.check.sync.footprint import Footprint
+from ptosched.check.sync.findings import Fault, FlagFault, FlagProblem, Path, Race
+from ptosched.check.sync.flag_usage import UsageLog
 from ptosched.check.sync.hazards import Rules, Touch, meeting
-from ptosched.check.sync.purposes import Purposes
-from ptosched.check.sync.trace import Issue, Signalled, Skip, Trace
+from ptosched.check.sync.trace import Footprint, Issue, Signalled, Skip, Trace
 from ptosched.ir.ops import Op
 from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
@@ -77,13 +76,13 @@ class _Gain(NamedTuple):
 class Replay:
     """Of one core's part of the trace; `core` is None where the function has no sections."""
 
-    def __init__(self, trace: Trace, rules: Rules, purposes: Purposes, core: Core | None) -> None:
+    def __init__(self, trace: Trace, rules: Rules, usage: UsageLog, core: Core | None) -> None:
         self._core = core
         self.faults: dict[Hashable, Fault] = {}
         self.overflowed = False
         self._trace = trace
         self._rules = rules
-        self._purposes = purposes
+        self._usage = usage
         self._at = 0
         self._issued: Counter[str] = Counter()
         self._known: dict[str, Clock] = {pipe: {} for pipe in PIPES}
@@ -131,7 +130,7 @@ class Replay:
     def _use(self, pipe: str) -> None:
         for user in (pipe, "S"):
             if gains := self._unused.pop(user, None):
-                self._purposes.informative.update(gain.wait for gain in gains)
+                self._usage.informative.update(gain.wait for gain in gains)
 
     def _issue(self, issue: Issue) -> None:
         pipe = issue.step.pipe
@@ -196,7 +195,7 @@ class Replay:
         return True
 
     def _explain(self, touch: Touch) -> None:
-        hazards = self._purposes.hazards
+        hazards = self._usage.hazards
         for gain in self._unexplained.get(touch.issue.step.pipe, ()):
             for entry in self._earlier(touch, gain.before) if gain.wait not in hazards else ():
                 if (
@@ -242,7 +241,7 @@ class Replay:
             self._learn(pipe, self._clock(source))
             return
         self._last_wait[key] = event.op, self._at
-        self._purposes.matched(raised.event, event)
+        self._usage.matched(raised.event, event)
         before = self._known.get(pipe, {})
         self._learn(pipe, raised.clock)
         if self._known[pipe] is not before:
@@ -257,11 +256,11 @@ class Replay:
         return None
 
     def _gained(self, pipe: str, gain: _Gain) -> None:
-        def is_outdone(old: _Gain) -> bool:
+        def is_subsumed(old: _Gain) -> bool:
             return all(count <= gain.after.get(other, 0) for other, count in old.after.items())
 
-        self._unused[pipe] = [old for old in self._unused[pipe] if not is_outdone(old)] + [gain]
-        hazards = self._purposes.hazards
+        self._unused[pipe] = [old for old in self._unused[pipe] if not is_subsumed(old)] + [gain]
+        hazards = self._usage.hazards
         waiting = [old for old in (*self._unexplained[pipe], gain) if old.wait not in hazards]
         self._unexplained[pipe] = waiting[-_WAITS_REMEMBERED:]
 

@@ -17,7 +17,7 @@ Axis = tuple[Affine | None, Affine]
 """How many steps, if that is known, and the bytes from one to the next."""
 
 
-class Place(NamedTuple):
+class MemoryRegion(NamedTuple):
     """The elements at `offset` plus some steps along each axis."""
 
     space: str
@@ -32,27 +32,27 @@ class Place(NamedTuple):
     allocation: tuple[Affine, int] | None = None
     """The start and size of the tile that this lies in."""
 
-    def moved(self, distance: Affine) -> "Place":
+    def moved(self, distance: Affine) -> "MemoryRegion":
         return self._replace(offset=self.offset.plus(distance))
 
-    def anywhere(self) -> "Place":
+    def anywhere(self) -> "MemoryRegion":
         return self._replace(axes=None, certain="none")
 
-    def onwards(self) -> "Place":
+    def onwards(self) -> "MemoryRegion":
         """From here on, for an unknown length."""
         return self.rows(None).at_most()
 
-    def rows(self, length: Affine | None, *repeats: Axis) -> "Place":
+    def rows(self, length: Affine | None, *repeats: Axis) -> "MemoryRegion":
         """Runs of `length` bytes from here, repeated along each axis."""
         return self._replace(element=1, axes=(*repeats, (length, ONE)))
 
-    def at_most(self) -> "Place":
+    def at_most(self) -> "MemoryRegion":
         """The same as a bound: only the first byte is sure to be meant."""
         return self._replace(certain="first") if self.certain == "all" else self
 
 
-def anywhere_in(space: str) -> Place:
-    return Place(space, None, Affine(), 1, None, "none")
+def anywhere_in(space: str) -> MemoryRegion:
+    return MemoryRegion(space, None, Affine(), 1, None, "none")
 
 
 class Numbers(Protocol):
@@ -66,13 +66,13 @@ class Numbers(Protocol):
     def guess(self, value: Value, part: Hashable, likely: int) -> Affine:
         """A number that belongs to the value, and that the text does not give."""
 
-    def place(self, value: Value) -> Place: ...
+    def place(self, value: Value) -> MemoryRegion: ...
 
 
 class Extent(NamedTuple):
     """What an op touches through a pointer. `locate` reads no numbers but those of `values`."""
 
-    locate: Callable[[Place, Numbers], Place]
+    locate: Callable[[MemoryRegion, Numbers], MemoryRegion]
     values: Sequence[Value] = ()
 
 
@@ -97,11 +97,11 @@ class Use(NamedTuple):
         own = [self.operand] if self.operand else []
         return [*own, *self.extent.values] if self.extent else own
 
-    def touched(self, numbers: Numbers) -> Place:
+    def touched(self, numbers: Numbers) -> MemoryRegion:
         if self.operand:
             place = numbers.place(self.operand)
         elif self.extent:
-            place = Place(self.space, None, Affine(), 1, ())
+            place = MemoryRegion(self.space, None, Affine(), 1, ())
         else:
             return anywhere_in(self.space)
         if self.extent and place.axes is not None:

@@ -1,6 +1,6 @@
 """What each pipe knows to have finished, on every path to a point, under the plan so far.
 
-Knowledge is a set of steps for each pipe. A step that has not run counts as finished, so at a join
+The state is a set of steps for each pipe. A step that has not run counts as finished, so at a join
 each arm knows all steps of the other arms, and the join is an intersection.
 
 One walk passes each point once, and so stands for one trip of each loop. That is enough, since a
@@ -89,7 +89,7 @@ class Walk:
         return known
 
     def waited(self, pair: Pair, known: Known) -> Known:
-        return _taught(known, pair.route[1], self._delivered(pair))
+        return _learned(known, pair.route[1], self._delivered(pair))
 
     def passed_on(self, leader: Pair, within: Body) -> int:
         """What a carried flag knows when it leaves the statement of `within` that it is in."""
@@ -140,7 +140,7 @@ class Walk:
     def _drained(self, known: Known, pipe: str, before: int) -> Known:
         if pipe == "S" or pipe not in (*PIPES, ALL):
             return known
-        return _taught(known, pipe, self._issued(pipe, before))
+        return _learned(known, pipe, self._issued(pipe, before))
 
     def _statement(self, statement: Statement, known: Known) -> Known:
         known = self.gap(Point(statement.body, statement.index), known)
@@ -177,7 +177,7 @@ class Walk:
         return known if self._need else self.gap(Point(body, len(body.statements)), known)
 
 
-def _taught(known: Known, pipe: str, steps: int) -> Known:
+def _learned(known: Known, pipe: str, steps: int) -> Known:
     """The scalar pipe issues everything, so what it has waited for, every later op has."""
     if pipe in ("S", ALL):
         return {each: own | steps for each, own in known.items()}

@@ -12,11 +12,10 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from ptosched.check.sync.faults import Race
-from ptosched.check.sync.footprint import Footprint, shared_bytes
+from ptosched.check.sync.findings import Race
 from ptosched.check.sync.hazards import Rules, Touch
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Event, Issue
+from ptosched.check.sync.trace import Event, Footprint, Issue, shared_bytes
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.pipes.outline import Action, Body, Exit, Order, Outline, Repeat, Statement
 from ptosched.pto.pipes.pipetable import ALL, PIPES, Route
@@ -27,21 +26,21 @@ State = dict[Hashable, int]
 _MAX_PAIRS_PER_STEP = 64
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     issue: Issue
     """With only the accesses that are the same every time."""
     moving: dict[Hashable, bool]
     """The buffers of the other accesses, and whether each is written."""
 
 
-class Sightings:
+class Observations:
     """What the runs have seen of each step."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._seen: dict[tuple[Op, int], Sighting] = {}
+        self._seen: dict[tuple[Op, int], Observation] = {}
 
-    def of(self, step: Step) -> Sighting | None:
+    def of(self, step: Step) -> Observation | None:
         return self._seen.get((step.op, step.phase))
 
     def add(self, events: Iterable[Event]) -> None:
@@ -53,11 +52,11 @@ class Sightings:
                         memory = access.footprint.memory
                         seen.moving[memory] = seen.moving.get(memory, False) or access.writes
 
-    def _first(self, issue: Issue) -> Sighting:
+    def _first(self, issue: Issue) -> Observation:
         fixed = self._program.fixed
         varying = {use.operand for use in issue.step.uses if not fixed.issuperset(use.values())}
         same = [a for a in issue.accesses if not (a.operand in varying or a.footprint.terms)]
-        seen = Sighting(issue._replace(accesses=tuple(same), trip=None), {})
+        seen = Observation(issue._replace(accesses=tuple(same), trip=None), {})
         self._seen[issue.step.op, issue.step.phase] = seen
         return seen
 
@@ -82,9 +81,9 @@ class _ObstacleError(Exception):
         self.obstacle = obstacle
 
 
-def survey(outlines: list[Outline], sightings: Sightings, rules: Rules) -> Survey:
+def survey(outlines: list[Outline], observations: Observations, rules: Rules) -> Survey:
     """Of each core that runs the function."""
-    parts = [_survey(outline, sightings, rules) for outline in outlines]
+    parts = [_survey(outline, observations, rules) for outline in outlines]
     return Survey(
         [race for part in parts for race in part.suspects],
         [op for part in parts for op in part.doubted],
@@ -92,7 +91,7 @@ def survey(outlines: list[Outline], sightings: Sightings, rules: Rules) -> Surve
     )
 
 
-def _survey(outline: Outline, sightings: Sightings, rules: Rules) -> Survey:
+def _survey(outline: Outline, observations: Observations, rules: Rules) -> Survey:
     if outline.unstructured:
         return Survey([], [], Obstacle(outline.unstructured[0], "it has blocks that jump"))
     flow = _Flow(outline)
@@ -102,15 +101,15 @@ def _survey(outline: Outline, sightings: Sightings, rules: Rules) -> Survey:
             return Survey([], [], Obstacle(outline.function, "a flag is left set", unbalanced=True))
     except _ObstacleError as error:
         return Survey([], [], error.obstacle)
-    rivals = _Rivals(outline, sightings, rules)
+    candidates = _Conflicts(outline, observations, rules)
     suspects: list[Race] = []
     doubted: list[Op] = []
     for number, unfinished in sorted(flow.unfinished.items()):
         step = outline.sites[number].step
         if step.pipe in rules.in_order:
             unfinished &= ~outline.on_pipe[step.pipe]
-        suspects += filter(None, [rivals.race(number, unfinished)])
-        doubted += [step.op] * rivals.is_doubted(number, unfinished)
+        suspects += filter(None, [candidates.race(number, unfinished)])
+        doubted += [step.op] * candidates.is_doubted(number, unfinished)
     return Survey(suspects, doubted, None)
 
 
@@ -137,12 +136,12 @@ class _Steps:
         return self.writers | self.readers if writes else self.writers
 
 
-class _Rivals:
+class _Conflicts:
     """For each step, the steps that it may conflict with."""
 
-    def __init__(self, outline: Outline, sightings: Sightings, rules: Rules) -> None:
+    def __init__(self, outline: Outline, observations: Observations, rules: Rules) -> None:
         self._rules = rules
-        self._seen = [sightings.of(site.step) for site in outline.sites]
+        self._seen = [observations.of(site.step) for site in outline.sites]
         self._exact: dict[Footprint, _Steps] = defaultdict(_Steps)
         self._fixed_in: dict[Hashable, _Steps] = defaultdict(_Steps)
         self._moving_in: dict[Hashable, _Steps] = defaultdict(_Steps)
@@ -170,26 +169,26 @@ class _Rivals:
 
     def race(self, number: int, unfinished: int) -> Race | None:
         """With the latest of the steps whose fixed bytes this one's meet."""
-        seen, rivals = self._seen[number], 0
+        seen, candidates = self._seen[number], 0
         for access in seen.issue.accesses if seen else ():
             writes = access.writes or access.footprint.memory[0] == "l0c"
             for steps in self._near[access.footprint]:
-                rivals |= steps.against(writes)
-        for other in islice(_numbers(rivals & unfinished), _MAX_PAIRS_PER_STEP):
+                candidates |= steps.against(writes)
+        for other in islice(_numbers(candidates & unfinished), _MAX_PAIRS_PER_STEP):
             earlier = self._seen[other]
             if seen and earlier and (race := self._race(earlier.issue, seen.issue)):
                 return race
         return None
 
     def is_doubted(self, number: int, unfinished: int) -> bool:
-        seen, rivals = self._seen[number], 0
+        seen, candidates = self._seen[number], 0
         for access in seen.issue.accesses if seen else ():
-            rivals |= self._moving_in[access.footprint.memory].against(access.writes)
+            candidates |= self._moving_in[access.footprint.memory].against(access.writes)
         for buffer, writes in seen.moving.items() if seen else ():
-            rivals |= self._moving_in[buffer].against(writes) | self._fixed_in[buffer].against(
+            candidates |= self._moving_in[buffer].against(writes) | self._fixed_in[buffer].against(
                 writes
             )
-        return bool(rivals & unfinished)
+        return bool(candidates & unfinished)
 
     def _race(self, first: Issue, second: Issue) -> Race | None:
         for a in first.accesses:
