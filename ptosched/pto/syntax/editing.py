@@ -8,6 +8,7 @@ from ptosched.ir.source import Edit, Piece, Source, Span
 from ptosched.pto.syntax.spelling import without_comments
 
 _NAME = re.compile(r"%([\w$.-]+)")
+_LABEL = re.compile(r"\s*\^[^:]*:")
 _USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 
 
@@ -64,10 +65,6 @@ def indent_step(source: Source, op: Op) -> str:
 
 
 Line = str | Sequence[Piece]
-
-
-def file_indent_step(source: Source) -> str:
-    return "\t" if "\n\t" in source.text else "  "
 
 
 def joined(lines: Iterable[Line], gap: str) -> list[Piece]:
@@ -137,6 +134,28 @@ def _after_comment(source: Source, pieces: Sequence[Piece]) -> list[str]:
 
 def erase(source: Source, op: Op) -> Edit:
     return replace(source, op, ())
+
+
+def unwrap(source: Source, op: Op) -> list[Edit]:
+    """Remove the op's own text, and move its body one level to the left."""
+    text, region, ops = source.text, op.regions[0], op.blocks()[0].ops
+    label = _LABEL.match(text, region.start + 1) if op.blocks()[0].label else None
+    opened = label.end() if label else region.start + 1
+    body = text[opened : region.end - 1]
+    start, end = opened + len(body) - len(body.lstrip()), opened + len(body.rstrip())
+    # Whatever follows the op on its line must not run into the body's last word or comment.
+    is_exposed = not ends_line(source, op.end) and (
+        end > ops[-1].end or not text[op.end].isspace()
+    )
+    outer, inner = source.indent(op.start), source.indent(ops[0].start)
+    edits = [
+        Edit(op.start, start, ()),
+        Edit(end, op.end, [source.newline + outer] if is_exposed else ()),
+    ]
+    if inner != outer:
+        lines = re.compile("\n" + re.escape(inner)).finditer(text, start, end)
+        edits += [Edit(line.start() + 1, line.end(), [outer]) for line in lines]
+    return edits
 
 
 def permute(source: Source, ops: Sequence[Op], order: Sequence[int]) -> Iterator[Edit]:

@@ -12,6 +12,7 @@ The module itself never changes: all calls speak of the ops as they were read, i
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from ptosched.ir.ops import Block, Op, Value
@@ -43,6 +44,16 @@ class _Moved(NamedTuple):
 class _Compound(NamedTuple):
     head: str
     body: "Builder"
+    tail: str = ""
+    otherwise: "Builder | None" = None
+
+
+class NewChoice(NamedTuple):
+    """Each arm ends with `yields(...)`."""
+
+    result: NewValue
+    then: "Builder"
+    otherwise: "Builder"
 
 
 class NewLoop(NamedTuple):
@@ -101,11 +112,19 @@ class Builder:
         self._rewriter.take(op)
         self.items.append(_Moved(op))
 
-    def region(self, head: str) -> "Builder":
-        """An op such as `pto.vecscope`. Returns its body."""
+    def region(self, head: str, tail: str = "") -> "Builder":
+        """An op such as `pto.vecscope`, with its text around the braces. Returns its body."""
         body = Builder(self._rewriter)
-        self.items.append(_Compound(head, body))
+        self.items.append(_Compound(head, body, tail))
         return body
+
+    def choice(self, condition: Operand, result_type: str, stem: str) -> NewChoice:
+        """An `scf.if` with one result."""
+        result = NewValue(self._rewriter.names.fresh(stem), result_type)
+        then, otherwise = Builder(self._rewriter), Builder(self._rewriter)
+        head = f"{result.name} = scf.if {condition.name} -> ({result_type})"
+        self.items.append(_Compound(head, then, otherwise=otherwise))
+        return NewChoice(result, then, otherwise)
 
     def branch(self, condition: Operand) -> "Builder":
         """An `scf.if` with no `else`. Returns its body."""
@@ -149,6 +168,7 @@ class Rewriter:
         self._operands: dict[tuple[Op, int], Operand] = {}
         self._replaced: dict[Value, Operand] = {}
         self._renamed: dict[Op, str] = {}
+        self._inlined: list[Op] = []
 
     def type_of(self, value: Operand) -> str:
         return value.type if isinstance(value, NewValue) else self.module.type_of(value)
@@ -181,6 +201,11 @@ class Rewriter:
     def erase(self, op: Op) -> None:
         """Its comments stay."""
         self._erased[op] = None
+
+    def inline(self, op: Op) -> None:
+        """The op's one block, with all its comments, takes the op's place. The block holds ops,
+        and has no arguments and no terminator."""
+        self._inlined.append(op)
 
     def set_operand(self, op: Op, position: int, value: Operand) -> None:
         self._operands[op, position] = value
@@ -254,6 +279,8 @@ class _Printer:
         self._gone = {*rewriter._erased, *rewriter._instead, *rewriter._taken}
         self._names: dict[Op | None, list[Edit]] = defaultdict(list)
         replaced = dict(rewriter._replaced)
+        for op in rewriter._inlined:
+            self._names[self._carrier(op)] += editing.unwrap(self._source, op)
         for op, suffix in rewriter._renamed.items():
             self._names[self._carrier(op)] += rewriter._new_names(op.results, replaced, suffix)
         operands = {
@@ -333,9 +360,21 @@ class _Printer:
         return lines
 
     def _compound(self, compound: _Compound, indent: str) -> Line:
-        newline, inner = self._source.newline, indent + editing.file_indent_step(self._source)
-        body = editing.joined(self._lines(compound.body, inner), newline + inner)
-        return [compound.head + " {", *body, newline + indent + "}"]
+        newline, inner = self._source.newline, indent + self._indent_step
+
+        def braces(body: Builder) -> Line:
+            lines = editing.joined(self._lines(body, inner), newline + inner)
+            return ["{", *lines, newline + indent + "}"]
+
+        head = compound.head if compound.head.endswith("(") else compound.head + " "
+        otherwise = [" else ", *braces(compound.otherwise)] if compound.otherwise else []
+        return [head, *braces(compound.body), *otherwise, compound.tail]
+
+    @cached_property
+    def _indent_step(self) -> str:
+        """What the file's first function adds for its body."""
+        functions = self._rewriter.module.all_functions
+        return editing.indent_step(self._source, next(functions[0].walk())) if functions else "  "
 
     def _indented(self, pieces: Sequence[Piece], op: Op, indent: str) -> Line:
         old = self._source.indent(op.start)
