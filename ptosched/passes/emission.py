@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ptosched.ir.diagnostics import Log
 from ptosched.ir.passes import Outcome
-from ptosched.passes.ctrl.registers import guarded_by
+from ptosched.pto.semantics.registers import guarded_by
 from ptosched.pto.syntax.module import Module
 
 

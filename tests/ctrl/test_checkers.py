@@ -10,11 +10,12 @@ from ctrl.execute import Run, read
 from ctrl.nests import BOUNDS, Nest
 
 import ptosched
-from ptosched.check.ctrl import check_state
-from ptosched.check.ctrl_mad import check_expansion
-from ptosched.passes.ctrl import expand, lowering
-from ptosched.passes.ctrl.registers import Override, registers
+from ptosched.check.ctrl.expansion import check_expansion
+from ptosched.check.ctrl.state import check_state
+from ptosched.ir.diagnostics import Log
+from ptosched.passes.ctrl import emit, expand
 from ptosched.pto.semantics.constants import Constants
+from ptosched.pto.semantics.registers import Override, registers
 
 OPTIMIZE = ptosched.Options(optimize_ctrl=True, input_format="pto")
 EXPAND = ptosched.Options(expand_mad=True, input_format="pto")
@@ -63,11 +64,11 @@ def replaced(text, old, new):
 )
 def test_a_wrong_optimisation_is_found_at_its_op(old, new, line, problem):
     module = read(SEMANTIC)
-    before = module.reread(expand.ExpandMad().run(module, None).source)
+    before = module.reread(expand.ExpandMad().run(module, Log()).source)
     after = ptosched.run(before.source.text, OPTIMIZE).output
     assert state_fault(before, read(after)) is None
     fault = state_fault(before, read(replaced(after, old, new)))
-    assert (before.line(fault.op), fault.problem[: len(problem)]) == (line, problem)
+    assert (before.line(fault.op), str(fault)[: len(problem)]) == (line, problem)
 
 
 def mutated(text, chosen):
@@ -109,14 +110,14 @@ def test_whatever_a_run_on_numbers_shows_to_be_wrong_is_rejected():
 
 def test_guards_whose_removal_fails_its_check_are_an_error(monkeypatch):
     guarded = ptosched.run(SEMANTIC, EXPAND).output
-    monkeypatch.setattr(lowering.Lowering, "_compute", lambda self, scalars, word, bits: word)
+    monkeypatch.setattr(emit.Emitter, "_compute", lambda self, builder, word, bits: word)
     with pytest.raises(ptosched.Error, match=r"k.pto:\d+:\d+: error: the guards cannot be removed"):
         ptosched.run(guarded, OPTIMIZE, name="k.pto")
 
 
 def test_a_function_that_fails_its_check_is_kept_with_a_warning(monkeypatch):
     text = (Path(__file__).parents[2] / "examples/ctrl/round_trips.pto").read_text()
-    monkeypatch.setattr(lowering.Lowering, "_compute", lambda self, scalars, word, bits: word)
+    monkeypatch.setattr(emit.Emitter, "_compute", lambda self, builder, word, bits: word)
     result = ptosched.run(text, OPTIMIZE, name="k.pto")
     assert result.output == text
     assert re.match(
@@ -147,7 +148,7 @@ def test_a_wrong_expansion_is_found(old, new, problem):
     after = ptosched.run(SEMANTIC, EXPAND).output
     assert check_expansion(read(SEMANTIC), read(after)) is None
     fault = check_expansion(read(SEMANTIC), read(replaced(after, old, new)))
-    assert fault.problem.startswith(problem)
+    assert str(fault).startswith(problem)
 
 
 def test_an_expansion_that_fails_its_check_is_an_error(monkeypatch):

@@ -8,8 +8,8 @@ from ctrl.execute import ONES, Run, read
 
 import ptosched
 from ptosched.ir.limits import MAX_NESTING
-from ptosched.passes.ctrl import registers
 from ptosched.pto.dialect import optable
+from ptosched.pto.semantics import registers
 
 ALL = ptosched.Options(
     expand_mad=True, optimize_ctrl=True, validate_emission=True, input_format="pto"

@@ -1,19 +1,29 @@
-"""--optimize-ctrl: remove every guard and round trip, and leave the fewest accesses."""
+"""--optimize-ctrl: remove every guard and round trip, and leave the fewest accesses.
 
+scf.for ... {                          %ctrl = pto.get_ctrl
+  pto.ctrl_state_guard <bits> {        pto.set_ctrl <%ctrl, with those bits>
+    pto.mad_raw ...                ->  scf.for ... {
+  }                                      pto.mad_raw ...
+}                                      }
+                                       pto.set_ctrl %ctrl
+"""
+
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptosched.check.ctrl import check_state
+from ptosched.check.ctrl import Finding
+from ptosched.check.ctrl.state import check_state
+from ptosched.ir.checked import rewrite_checked
 from ptosched.ir.diagnostics import Log
-from ptosched.ir.ops import Op
+from ptosched.ir.ops import Op, Value
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Edit, Source
-from ptosched.passes.ctrl.census import Census
-from ptosched.passes.ctrl.demands import Demands, Obstacle
-from ptosched.passes.ctrl.lowering import Lowering
+from ptosched.passes.ctrl.emit import Emitter
 from ptosched.passes.ctrl.placement import place
-from ptosched.passes.ctrl.registers import Register, registers
+from ptosched.passes.ctrl.requirements import Obstacle, Requirements
 from ptosched.passes.ctrl.section import (
+    AccessCounts,
     Blocker,
     CtrlSection,
     Depth,
@@ -21,10 +31,12 @@ from ptosched.passes.ctrl.section import (
     LoopResult,
     Status,
 )
-from ptosched.passes.ctrl.unwrap import unwrap
 from ptosched.pto.semantics.constants import Constants
-from ptosched.pto.syntax import editing
+from ptosched.pto.semantics.guards import RegisterOps
+from ptosched.pto.semantics.registers import Register, registers
+from ptosched.pto.syntax.editing import Names
 from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Rewriter
 
 
 @dataclass(frozen=True)
@@ -41,69 +53,93 @@ class OptimizeCtrl:
 
 class _Plan(NamedTuple):
     function: Op
-    census: Census
+    counts: AccessCounts
     has_guards: bool
     obstacles: dict[Op, Obstacle]
     edits: list[Edit]
 
 
+class _NoGain:
+    """Why a result is dropped before it is checked."""
+
+
 def _optimize(module: Module, register: Register, log: Log) -> tuple[Source, list[FunctionResult]]:
-    constants, names = Constants(module), editing.Names(module.source)
-    plans = {}
+    constants, names = Constants(module), Names(module.source)
+    plans: dict[int, _Plan] = {}  # by the function's position
     for position, function in enumerate(module.functions):
         setters = (op for op in function.walk() if op.name in (register.guard, register.write))
         if setter := next(setters, None):
-            plans[position] = _plan(constants, register, function, names, setter.generic)
-    source = module.source.rewritten(edit for plan in plans.values() for edit in plan.edits)
-    drafted = constants if source is module.source else Constants(module.reread(source))
-    drafts = drafted.module.functions
+            ops = RegisterOps(register, setter.generic)
+            plans[position] = _plan(Rewriter(module, names), constants, ops, function)
+    counts_after: dict[int, AccessCounts] = {}
 
-    results, kept = [], []
+    def check(position: int, drafted: Constants) -> Finding | _NoGain | None:
+        plan, draft = plans[position], drafted.module.functions[position]
+        counts_after[position] = AccessCounts(drafted, register, draft)
+        if not plan.has_guards and counts_after[position].cost >= plan.counts.cost:
+            return _NoGain()
+        return check_state(register, (constants, plan.function), (drafted, draft))
+
+    edits = {position: plan.edits for position, plan in plans.items()}
+    source, rejected = rewrite_checked(
+        module.source, edits, lambda output: Constants(module.reread(output)), check
+    )
+    results = []
     for position, plan in plans.items():
-        census = Census(drafted, register, drafts[position])
-        status: Status = "optimized"
-        if not plan.has_guards and census.cost >= plan.census.cost:
-            status = "unchanged"
-        elif fault := check_state(
-            register, (constants, plan.function), (drafted, drafts[position])
-        ):
-            status = "check-failed"
-            place = module.locate(fault.op)
-            if plan.has_guards:  # They cannot stay: the back end does not know them.
-                log.error(place, f"the guards cannot be removed: without them, {fault.problem}")
-            else:
-                problem = f"the function is left as it was: once optimised, {fault.problem}"
-                log.warning(place, problem)
+        if isinstance(finding := rejected.get(position), Finding):
+            _report_failure(module, plan, finding, log)
+            results.append(_result(module, register, plan, "check-failed", plan.counts))
+        elif finding or not plan.edits:
+            results.append(_result(module, register, plan, "unchanged", plan.counts))
         else:
-            kept += plan.edits
-        after = census if status == "optimized" else plan.census
-        results.append(_result(module, register, plan, status, after))
-    if len(kept) < sum(len(plan.edits) for plan in plans.values()):
-        source = module.source.rewritten(kept)
+            results.append(_result(module, register, plan, "optimized", counts_after[position]))
     return source, results
 
 
-def _plan(
-    constants: Constants, register: Register, function: Op, names: editing.Names, generic: bool
-) -> _Plan:
-    module = constants.module
-    demands = Demands(constants, register, function)
-    edits: list[Edit] = []
+def _plan(rewriter: Rewriter, constants: Constants, ops: RegisterOps, function: Op) -> _Plan:
+    required = Requirements(constants, ops.register, function)
     obstacles: dict[Op, Obstacle] = {}
-    for body in sorted(demands.sealed, key=lambda body: [op.start for op in body.block.ops[:1]]):
+    for body in sorted(required.sealed, key=lambda body: [op.start for op in body.block.ops[:1]]):
         placement = place(body)
         obstacles |= placement.obstacles
-        edits += Lowering(module, register, names, generic).edits(placement.steps)
-    edits += [editing.erase(module.source, op) for op in demands.trips.removable]
-    edits += unwrap(module.source, function, demands.guards, names)
-    census = Census(constants, register, function)
-    return _Plan(function, census, bool(demands.guards), obstacles | demands.obstacles, edits)
+        Emitter(rewriter, ops).emit(placement.steps)
+    for op in required.trips.removable:
+        rewriter.erase(op)
+    _inline_guards(rewriter, function, required.guards)
+    counts = AccessCounts(constants, ops.register, function)
+    obstacles |= required.obstacles
+    return _Plan(function, counts, bool(required.guards), obstacles, rewriter.edits())
+
+
+def _inline_guards(rewriter: Rewriter, function: Op, guards: list[Op]) -> None:
+    """A name that a guard kept to itself may be defined again after the guard."""
+    values = [value for op in function.walk() for value in op.results]
+    values += [v for op in function.walk() for block in op.blocks() for v in block.arguments]
+    definitions = Counter({value.start: _stem(value) for value in values}.values())
+    for guard in guards:
+        rewriter.inline(guard)
+        for op in guard.blocks()[0].ops:
+            if any(definitions[_stem(value)] > 1 for value in op.results):
+                rewriter.rename_results(op, "")
+
+
+def _stem(value: Value) -> str:
+    """`%x#0` and `%x#1` have one definition."""
+    return value.name.partition("#")[0]
+
+
+def _report_failure(module: Module, plan: _Plan, finding: Finding, log: Log) -> None:
+    where = module.locate(finding.op)
+    if plan.has_guards:  # They cannot stay: the back end does not know them.
+        log.error(where, f"the guards cannot be removed: without them, {finding}")
+    else:
+        log.warning(where, f"the function is left as it was: once optimised, {finding}")
 
 
 def _result(
-    module: Module, register: Register, plan: _Plan, status: Status, after: Census
+    module: Module, register: Register, plan: _Plan, status: Status, after: AccessCounts
 ) -> FunctionResult:
-    before = plan.census
+    before = plan.counts
     deepest = max([*before.by_depth, *after.by_depth])
     depths = [Depth(d, before.by_depth[d], after.by_depth[d]) for d in range(deepest + 1)]
     loops = []

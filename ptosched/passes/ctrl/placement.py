@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.passes.ctrl.conditions import ALWAYS, NEVER, Condition, either, implies, late_loop
-from ptosched.passes.ctrl.demands import (
+from ptosched.passes.ctrl.requirements import (
     PLAIN,
     Body,
     Change,
@@ -26,7 +26,7 @@ from ptosched.passes.ctrl.demands import (
     Summary,
     first_need,
 )
-from ptosched.passes.ctrl.registers import Override
+from ptosched.pto.semantics.registers import Override
 
 Site = Op | Block
 """Just before the op, or at the end of the block."""

@@ -26,8 +26,9 @@ def verify(module: Module, log: Log) -> None:
 
 
 def _verify_guard(module: Module, op: Op, log: Log) -> None:
-    from ptosched.passes.ctrl.guard import verify_guard
-    from ptosched.passes.ctrl.registers import guarded_by
+    # Few inputs have a guard, and the others should not wait for its tables.
+    from ptosched.pto.semantics.guards import verify_guard
+    from ptosched.pto.semantics.registers import guarded_by
 
     if guarded_by(op):
         verify_guard(module, op, log)

@@ -144,9 +144,7 @@ def unwrap(source: Source, op: Op) -> list[Edit]:
     body = text[opened : region.end - 1]
     start, end = opened + len(body) - len(body.lstrip()), opened + len(body.rstrip())
     # Whatever follows the op on its line must not run into the body's last word or comment.
-    is_exposed = not ends_line(source, op.end) and (
-        end > ops[-1].end or not text[op.end].isspace()
-    )
+    is_exposed = not ends_line(source, op.end) and (end > ops[-1].end or not text[op.end].isspace())
     outer, inner = source.indent(op.start), source.indent(ops[0].start)
     edits = [
         Edit(op.start, start, ()),

@@ -7,9 +7,9 @@ it. Every write that is not part of a trip is the author's own, and stays.
 from collections import Counter
 
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.passes.ctrl.registers import ALL_BITS, WIDTH, Override, Register
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.constants import Constants
+from ptosched.pto.semantics.registers import ALL_BITS, WIDTH, Override, Register
 
 
 def is_bit_op(register: Register, op: Op) -> bool:
@@ -30,7 +30,7 @@ class RoundTrips:
         """Ops that may leave another value in the register, each with the innermost cause."""
         for block in function.blocks():
             self._scan(block)
-        self.removable = self._removable(function)
+        self.removable = self._removable()
         """The writes of trips, and the ops that only serve them."""
 
     def _scan(self, block: Block) -> Op | None:
@@ -70,29 +70,27 @@ class RoundTrips:
         if word not in self._origins or (number := self._constants.constant(other)) is None:
             return
         if kind == "andi":
-            change = Override(~number & ALL_BITS, 0)
+            change = Override.clearing(~number & ALL_BITS)
         elif kind == "ori":
-            change = Override(number & ALL_BITS, number & ALL_BITS)
-        elif 0 <= number < WIDTH:
-            change = Override(1 << number, (op.name == self._register.set_bit) << number)
-        else:
+            change = Override.setting(number & ALL_BITS)
+        elif not 0 <= number < WIDTH:
             return
+        elif op.name == self._register.set_bit:
+            change = Override.setting(1 << number)
+        else:
+            change = Override.clearing(1 << number)
         saved, earlier = self._origins[word]
         self._origins[op.results[0]] = (saved, earlier.then(change))
 
-    def _removable(self, function: Op) -> set[Op]:
-        uses = Counter(operand for op in function.walk() for operand in op.operands)
+    def _removable(self) -> set[Op]:
+        gone = Counter[Value]()
         pending = list(self.writes)
         removable = set(pending)
         while pending:
             for operand in pending.pop().operands:
-                uses[operand] -= 1
-                maker = operand.op
-                if (
-                    maker
-                    and not uses[operand]
-                    and (operand in self._origins or _is_constant(maker))
-                ):
+                gone[operand] += 1
+                maker, is_unused = operand.op, gone[operand] == len(operand.users)
+                if maker and is_unused and (operand in self._origins or _is_constant(maker)):
                     removable.add(maker)
                     pending.append(maker)
         return removable

@@ -5,11 +5,11 @@ operand of the result apart again. Everything else must be as it was.
 """
 
 import re
-from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ptosched.check.ctrl_machine import Fault, guard_numbers
+from ptosched.check.ctrl import Finding, Problem
+from ptosched.check.ctrl.machine import guard_numbers
 from ptosched.ir.ops import Op, Value, walk
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.syntax import spelling
@@ -19,6 +19,7 @@ _ONES = 2**64 - 1
 _SEMANTIC = re.compile(r"pto\.mad(_mx)?(_acc|_bias)?")
 _GUARD = "pto.ctrl_state_guard"
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"(?!\s*=)')
+_UNIT_FLAGS = {"check_only": 2, "check_and_set": 3}
 # The lowest bit and the mask of each run-time clause, in the order of the generic form's operands.
 _FLAGS = {
     "unit_flag_value": (55, 3),
@@ -43,21 +44,19 @@ class _Packed(NamedTuple):
         return _Packed((self.number & mask) << shift & _ONES, kept)
 
 
-def check_expansion(before: Module, after: Module) -> Fault | None:
+def check_expansion(before: Module, after: Module) -> Finding | None:
     old_names = {value.name for op in before.ops() for value in op.results}
     old, new = Constants(before), Constants(after)
     chosen = {op for function in before.functions for op in function.walk()}
     remaining = (op for op in after.ops() if not _is_added(op, old_names))
     for was, now in zip_longest(walk(before.top.ops), remaining):
         if was is None or now is None:
-            return Fault(was or before.top.ops[-1], "the number of ops has changed")
+            return Finding(Problem.OP_COUNT, was or before.top.ops[-1])
         if was in chosen and _SEMANTIC.fullmatch(was.name):
-            problem = next(_differences(old, was, new, now, next(remaining, None), old_names), None)
-        else:
-            is_same = (was.name, before.header(was)) == (now.name, after.header(now))
-            problem = None if is_same else f"'{was.name}' has changed"
-        if problem:
-            return Fault(was, problem)
+            if finding := _difference(old, was, new, now, next(remaining, None), old_names):
+                return finding
+        elif (was.name, before.header(was)) != (now.name, after.header(now)):
+            return Finding(Problem.CHANGED_OP, was)
     return None
 
 
@@ -66,24 +65,24 @@ def _is_added(op: Op, old_names: set[str]) -> bool:
     return is_arithmetic and op.results[0].name not in old_names
 
 
-def _differences(
+def _difference(
     old: Constants, mad: Op, new: Constants, guard: Op, raw: Op | None, old_names: set[str]
-) -> Iterator[str]:
-    is_biased = mad.name.endswith("_bias")
+) -> Finding | None:
+    pointer_count = 4 if mad.name.endswith("_bias") else 3
     name = mad.name.removesuffix("_acc") + "_raw"
     if guard.name != _GUARD or not raw or raw.name != name or guard.blocks()[0].ops != [raw]:
-        yield f"it is not a guard around '{name}'"
-        return
-    pointers = [value.name for value in mad.operands[: 3 + is_biased]]
+        return Finding(Problem.NO_GUARD, mad, name)
+    pointers = [value.name for value in mad.operands[:pointer_count]]
     if [value.name for value in raw.operands[:-1]] != pointers:
-        yield "the raw op has other pointers"
+        return Finding(Problem.POINTERS, mad)
     # Strings and symbols in attributes that mean nothing here must not pass for clauses.
     text = re.sub(r"@[\w$.-]+|\bloc\(.*", "", old.module.shape(mad), flags=re.DOTALL)
     text = _STRING.sub(lambda found: found[0] if _is_choice(text, found.start()) else "", text)
     if guard_numbers(new.module.header(guard)) != _modes(text):
-        yield "the guard sets other bits"
+        return Finding(Problem.MODES, mad)
     if _unpacked(new, raw.operands[-1], old_names) != _packed(old, mad, text, len(pointers)):
-        yield "the last operand holds other sizes or flags"
+        return Finding(Problem.FIELDS, mad)
+    return None
 
 
 def _is_choice(text: str, start: int) -> bool:
@@ -105,13 +104,13 @@ def _modes(text: str) -> tuple[int, int]:
     }
     if _says(text, "(no)?sat"):
         bits[48] = _says(text, "nosat")
-    return sum(1 << bit for bit in bits), sum(is_set << bit for bit, is_set in bits.items())
+    return sum(1 << bit for bit in bits), sum(1 << bit for bit, is_set in bits.items() if is_set)
 
 
 def _packed(constants: Constants, mad: Op, text: str, pointers: int) -> _Packed:
     m, n, k, *values = (_leaf(constants, value) for value in mad.operands[pointers:])
     flags = {
-        "unit_flag_value": 2 * _says(text, "check_only") + 3 * _says(text, "check_and_set"),
+        "unit_flag_value": next((n for word, n in _UNIT_FLAGS.items() if _says(text, word)), 0),
         "acc_init": not mad.name.endswith(("_acc", "_bias")),
         "disable_gemv_value": _says(text, "disable_gemv"),
         "bias_init": mad.name.endswith("_bias"),

@@ -10,6 +10,7 @@ from ptosched.ir.ops import Op
 from ptosched.pto.dialect.optable import StateAccess, StateKind, op_table
 from ptosched.pto.syntax.module import Module
 
+_TABLE = Path(__file__).parents[1] / "dialect" / "registers.toml"
 WIDTH = 64
 ALL_BITS = (1 << WIDTH) - 1
 WORD_TYPE = f"i{WIDTH}"
@@ -20,6 +21,14 @@ class Override(NamedTuple):
 
     controlled: int = 0
     required: int = 0
+
+    @staticmethod
+    def clearing(mask: int) -> "Override":
+        return Override(mask, 0)
+
+    @staticmethod
+    def setting(mask: int) -> "Override":
+        return Override(mask, mask)
 
     def then(self, later: "Override") -> "Override":
         required = self.required & ~later.controlled | later.required
@@ -59,7 +68,7 @@ class Register(NamedTuple):
 
 @cache
 def registers() -> tuple[Register, ...]:
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    table = tomllib.loads(_TABLE.read_text(encoding="utf-8"))
     return tuple(_register(name, entry) for name, entry in table.items())
 
 

@@ -1,10 +1,12 @@
-"""Reading, printing and verifying a guard."""
+"""Reading and verifying a guard, and building the ops that stand for one."""
 
 import re
+from typing import NamedTuple
 
 from ptosched.ir.diagnostics import InputError, Log, note
 from ptosched.ir.ops import Op
-from ptosched.passes.ctrl.registers import (
+from ptosched.pto.semantics.arithmetic import signed
+from ptosched.pto.semantics.registers import (
     ALL_BITS,
     WIDTH,
     WORD_TYPE,
@@ -12,23 +14,55 @@ from ptosched.passes.ctrl.registers import (
     Register,
     guarded_by,
 )
-from ptosched.pto.semantics.arithmetic import signed
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Builder, NewValue
 
 _KEYS = ("controlled_bits", "required_bits")
 _CLAUSE = re.compile(r"(\w+)\s*(?:\([^()]*\))?")
 _NUMBER = re.compile(r"\s*(-?)(?:0x([0-9a-fA-F]{1,20})|([0-9]{1,24}))\s*(?::\s*i64\s*)?")
 
 
-def guard_ends(register: Register, bits: Override, generic: bool) -> tuple[str, str]:
-    """The line before a guard's body, and the line after it."""
-    pairs = [(key, signed(number, WIDTH)) for key, number in zip(_KEYS, bits, strict=True)]
-    if generic:
-        attributes = ", ".join(f"{key} = {number} : {WORD_TYPE}" for key, number in pairs)
-        return f'"{register.guard}"() ({{', f"}}) {{{attributes}}} : () -> ()"
-    clauses = " ".join(f"{key}({number})" for key, number in pairs)
-    return f"{register.guard} {clauses} {{", "}"
+class RegisterOps(NamedTuple):
+    """Builds a register's own ops: with `generic`, in MLIR's generic form."""
+
+    register: Register
+    generic: bool
+
+    def guard(self, builder: Builder, bits: Override) -> Builder:
+        """Returns its body."""
+        name = self.register.guard
+        pairs = [(key, signed(number, WIDTH)) for key, number in zip(_KEYS, bits, strict=True)]
+        if self.generic:
+            attributes = ", ".join(f"{key} = {number} : {WORD_TYPE}" for key, number in pairs)
+            return builder.region(f'"{name}"() (', f") {{{attributes}}} : () -> ()")
+        return builder.region(" ".join([name, *(f"{key}({number})" for key, number in pairs)]))
+
+    def read(self, builder: Builder, stem: str) -> NewValue:
+        name = self.register.query
+        text = f'"{name}"() : () -> {WORD_TYPE}' if self.generic else f"{name} : {WORD_TYPE}"
+        return builder.value(stem, text, WORD_TYPE)
+
+    def write(self, builder: Builder, word: NewValue) -> None:
+        if self.generic:
+            builder.op(f'"{self.register.write}"({word.name}) : ({WORD_TYPE}) -> ()')
+        else:
+            builder.op(f"{self.register.write} {word.name} : {WORD_TYPE}")
+
+    def bit_op(
+        self, builder: Builder, name: str, word: NewValue, position: NewValue, stem: str
+    ) -> NewValue:
+        """`name` is the register's `set_bit` or `clear_bit`."""
+        operands, types = f"{word.name}, {position.name}", f"{WORD_TYPE}, {WORD_TYPE}"
+        if self.generic:
+            return builder.value(
+                stem, f'"{name}"({operands}) : ({types}) -> {WORD_TYPE}', WORD_TYPE
+            )
+        return builder.value(stem, f"{name} {operands} : {types} -> {WORD_TYPE}", WORD_TYPE)
+
+
+def word_constant(builder: Builder, bits: int, stem: str) -> NewValue:
+    return builder.constant(signed(bits, WIDTH), WORD_TYPE, stem)
 
 
 def guard_bits(module: Module, op: Op) -> Override:

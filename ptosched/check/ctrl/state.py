@@ -5,24 +5,33 @@ the scalar ops that serve them, both must hold the same ops, with the same opera
 the new one may differ from that of the old in between, depending on which loops have trips.
 
 At the top of a loop, the register is guessed to be as on entry. A guess that the end of the body
-refutes is weakened, and the function is run again; a fault counts once no guess has changed.
+refutes is weakened, and the function is run again; a finding counts once no guess has changed.
 """
 
 from collections.abc import Hashable
 from itertools import zip_longest
 
-from ptosched.check.ctrl_cases import Cases, Split, choose, combine, either_of, forget, given
-from ptosched.check.ctrl_machine import MAX_CASES, Fault, Machine, Word, pruned
+from ptosched.check.ctrl import Finding, Problem
+from ptosched.check.ctrl.decision_trees import (
+    Cases,
+    Split,
+    choose,
+    combine,
+    either_of,
+    forget,
+    given,
+)
+from ptosched.check.ctrl.machine import MAX_CASES, Machine, Word, pruned
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.passes.ctrl.registers import Register
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.semantics.control import Loop, branch_of, loop_of
+from ptosched.pto.semantics.registers import Register
 
 Version = tuple[Constants, Op]
 """A function, with the constants of its module."""
 
 
-def check_state(register: Register, before: Version, after: Version) -> Fault | None:
+def check_state(register: Register, before: Version, after: Version) -> Finding | None:
     symbols: dict[Hashable, int] = {}
     old_names = {value.name for op in before[1].walk() for value in op.operands}
     old, new = (
@@ -30,14 +39,14 @@ def check_state(register: Register, before: Version, after: Version) -> Fault | 
         Machine(register, after[0], symbols, old_names),
     )
     try:
-        return _Comparison(register, old, new).first_fault(before[1], after[1])
+        return _Comparison(register, old, new).first_finding(before[1], after[1])
     except _Mismatch as mismatch:
-        return mismatch.fault
+        return mismatch.finding
 
 
 class _Mismatch(Exception):
-    def __init__(self, op: Op, problem: str) -> None:
-        self.fault = Fault(op, problem)
+    def __init__(self, problem: Problem, op: Op, name: str = "") -> None:
+        self.finding = Finding(problem, op, name)
 
 
 class _Comparison:
@@ -52,24 +61,24 @@ class _Comparison:
         self._guesses_hold = False
         self._is_reachable = True
         self._observations = 0
-        self._fault: Fault | None = None
+        self._finding: Finding | None = None
 
-    def first_fault(self, before: Op, after: Op) -> Fault | None:
+    def first_finding(self, before: Op, after: Op) -> Finding | None:
         while not self._guesses_hold:
-            self._guesses_hold, self._fault = True, None
+            self._guesses_hold, self._finding = True, None
             self._regions(before, after)
-        return self._fault
+        return self._finding
 
     def _block(self, old: Block, new: Block) -> None:
         assert old.parent
         self._pair(old.parent, old.arguments, new.arguments)
         for was, now in zip_longest(self._old.stops(old), self._new.stops(new)):
             if was is None:
-                raise _Mismatch(old.parent, f"'{old.parent.name}' would hold a new '{now.name}'")
+                raise _Mismatch(Problem.ADDED_OP, old.parent, now.name)
             self._match(was, now)
             access = self._register.access(self._old.module, was)
             if access:
-                self._observe(was, f"'{was.name}' would see")
+                self._observe(Problem.STATE_AT_OP, was)
             loop, new_loop = loop_of(was), loop_of(now)
             if loop and new_loop:
                 self._loop(loop, new_loop)
@@ -84,28 +93,28 @@ class _Comparison:
     def _match(self, was: Op, now: Op | None) -> None:
         old, new = self._old, self._new
         if now is None or (was.name, old.module.shape(was)) != (now.name, new.module.shape(now)):
-            raise _Mismatch(was, f"the code at '{was.name}' would be different")
+            raise _Mismatch(Problem.OTHER_OP, was)
         if len(was.blocks()) != len(now.blocks()) or len(was.operands) != len(now.operands):
-            raise _Mismatch(was, f"'{was.name}' would have other parts")
+            raise _Mismatch(Problem.OTHER_PARTS, was)
         for operand, new_operand in zip(was.operands, now.operands, strict=True):
             if not _same(old.value(operand), new.value(new_operand)):
-                self._fail(was, f"'{was.name}' would get another value for {operand.name}")
+                self._fail(Finding(Problem.OPERAND, was, operand.name))
 
     def _pair(self, op: Op, old: list[Value], new: list[Value]) -> None:
         if len(old) != len(new):
-            raise _Mismatch(op, f"'{op.name}' would define other values")
+            raise _Mismatch(Problem.OTHER_RESULTS, op)
         for was, now in zip(old, new, strict=True):
             self._old.define(was, Word(was))
             self._new.define(now, Word(was))
 
-    def _observe(self, op: Op, who: str) -> None:
+    def _observe(self, problem: Problem, op: Op) -> None:
         self._observations += 1
         if not _same(self._old.state, self._new.state):
-            self._fail(op, f"{who} another value in {self._register.name}")
+            self._fail(Finding(problem, op, self._register.name))
 
-    def _fail(self, op: Op, problem: str) -> None:
-        if self._is_reachable and not self._fault:
-            self._fault = Fault(op, problem)
+    def _fail(self, finding: Finding) -> None:
+        if self._is_reachable and not self._finding:
+            self._finding = finding
 
     def _branch(self, was: Op, now: Op) -> None:
         entry = self._states()
@@ -171,10 +180,10 @@ class _Comparison:
             is_kept &= self._old.state == Word(old)
             if not _same(*self._states()):
                 last = old.ops[-1] if old.ops else was
-                self._observe(last, f"after '{last.name}' there would be")
+                self._observe(Problem.STATE_AFTER_OP, last)
         self._old.state, self._new.state = entry
         if was.name != "func.func" and (not is_kept or self._activity() != activity):
-            self._observe(was, f"'{was.name}' would see")
+            self._observe(Problem.STATE_AT_OP, was)
         if not is_kept:
             self._old.state = self._new.state = Word(was)
 

@@ -4,24 +4,17 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from ptosched.check.ctrl_cases import Cases, answer_to, choose, combine, given, leaves
+from ptosched.check.ctrl.decision_trees import Cases, answer_to, choose, combine, given, leaves
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.passes.ctrl.registers import Register
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.semantics.control import Loop, branch_of, yielded
+from ptosched.pto.semantics.registers import Register
 
 _ONES = 2**64 - 1
 MAX_CASES = 128
 _SCALAR_OPS = ("constant", "andi", "ori", "cmpi")
 _CONNECTIVES = {"andi": lambda a, b: a and b, "ori": lambda a, b: a or b, "ugt": lambda a, b: a > b}
-
-
-class Fault(NamedTuple):
-    """`op` is in the function as it was before the pass."""
-
-    op: Op
-    problem: str
 
 
 class Word(NamedTuple):
@@ -132,7 +125,8 @@ class Machine:
 
     def _run(self, op: Op) -> None:
         access = self._register.access(self.module, op)
-        self.accesses += access is not None
+        if access:
+            self.accesses += 1
         if access == "write":
             self.state = self.value(op.operands[0])
         for result in op.results:
@@ -155,8 +149,8 @@ class Machine:
             if name == "ori":
                 return with_bits(words[0], 0, number & _ONES)
             if name != "cmpi" and 0 <= number < 64:
-                is_set = op.name == self._register.set_bit
-                return with_bits(words[0], 1 << number, is_set << number)
+                ones = 1 << number if op.name == self._register.set_bit else 0
+                return with_bits(words[0], 1 << number, ones)
         term = op.name, self.module.shape(op), words
         return Word(self._symbols.setdefault(term, len(self._symbols)))
 

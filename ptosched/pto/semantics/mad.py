@@ -1,4 +1,4 @@
-"""Reading a semantic MAD, in custom or generic form, by mad.toml."""
+"""The typed view of a semantic MAD, in custom or generic form, by dialect/mad.toml."""
 
 import re
 import tomllib
@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.ops import Op, Value
-from ptosched.passes.ctrl.registers import Override
+from ptosched.pto.semantics.registers import Override
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Builder, NewValue
 
+_TABLE = Path(__file__).parents[1] / "dialect" / "mad.toml"
 SIZES = ("m", "n", "k")
 _OPERANDS = re.compile(r"\s*%(?:\s*,\s*%)*")
 _CLAUSE = re.compile(r"\s*([^\s(){:]+)\s*(?:\(\s*([^()]*?)\s*\))?")
@@ -20,7 +22,7 @@ _SEGMENTS = re.compile(r"array<\s*i32\s*:((?:\s*[01]\s*,)*\s*[01]\s*)>")
 _LOCATION = re.compile(r"\bloc\s*\(")
 
 
-class Operand(NamedTuple):
+class TypedOperand(NamedTuple):
     value: Value
     type: str
 
@@ -29,8 +31,8 @@ class Mad(NamedTuple):
     """`extra` is the attributes that mean nothing here, and `location` is the op's `loc(...)`."""
 
     raw: str
-    pointers: list[Operand]
-    fields: dict[str, Operand | int]
+    pointers: list[TypedOperand]
+    fields: dict[str, TypedOperand | int]
     modes: Override
     extra: list[str]
     location: str
@@ -46,7 +48,7 @@ class _Parts(NamedTuple):
 
 @cache
 def mad_table() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return tomllib.loads(_TABLE.read_text(encoding="utf-8"))
 
 
 def read_mad(module: Module, op: Op) -> Mad:
@@ -68,22 +70,33 @@ def read_mad(module: Module, op: Op) -> Mad:
             problem = f"{operand.value.name} is an '{defined}', but is listed as '{operand.type}'"
             raise _error_at(module, op, operand.value.name, problem)
 
-    fields: dict[str, Operand | int] = dict(entry.get("fields", {}))
-    modes = _bits(table["modes"]["always"], 0)
+    fields: dict[str, TypedOperand | int] = dict(entry.get("fields", {}))
+    modes = Override.clearing(_mask(table["modes"]["always"]))
     if (bit := table["modes"]["element_bits"].get(elements[0])) is not None:
-        modes = modes.then(_bits([bit], 1))
+        modes = modes.then(Override.setting(1 << bit))
     for clause in _checked_clauses(module, op, parts.clauses, elements):
         fields |= clause.get("fields", {})
-        modes = modes.then(_bits(clause.get("zeros", []), 0)).then(_bits(clause.get("ones", []), 1))
+        modes = modes.then(Override.clearing(_mask(clause.get("zeros", []))))
+        modes = modes.then(Override.setting(_mask(clause.get("ones", []))))
     names = [*SIZES, *(table["run_time"][word] for word in parts.run_time)]
     fields |= zip(names, operands[count:], strict=True)
     location = parts.rest[located.start() :].strip() if located else ""
     return Mad(entry["raw"], operands[:count], fields, modes, parts.attributes, location)
 
 
-def _bits(positions: list[int], value: int) -> Override:
-    mask = sum(1 << position for position in positions)
-    return Override(mask, mask * value)
+def build_raw_mad(builder: Builder, mad: Mad, packed: NewValue, generic: bool) -> None:
+    operands = ", ".join([*(pointer.value.name for pointer in mad.pointers), packed.name])
+    types = ", ".join([*(pointer.type for pointer in mad.pointers), packed.type])
+    extra = f" {{{', '.join(mad.extra)}}}" if mad.extra else ""
+    if generic:
+        text = f'"{mad.raw}"({operands}){extra} : ({types}) -> ()'
+    else:
+        text = f"{mad.raw} {operands}{extra} : {types}"
+    builder.op(f"{text} {mad.location}".rstrip())
+
+
+def _mask(positions: list[int]) -> int:
+    return sum(1 << position for position in positions)
 
 
 def _split(module: Module, op: Op) -> _Parts:
@@ -162,7 +175,7 @@ def _checked_clauses(
     return [known[text] for text in written]
 
 
-def _operands(module: Module, op: Op, parts: _Parts, fixed: int) -> list[Operand]:
+def _operands(module: Module, op: Op, parts: _Parts, fixed: int) -> list[TypedOperand]:
     # The operands come first, so that a value in an unknown clause is reported as that clause.
     wanted = fixed + len(parts.run_time)
     stray = sum(clause.count("%") for clause in parts.clauses)
@@ -184,10 +197,10 @@ def _operands(module: Module, op: Op, parts: _Parts, fixed: int) -> list[Operand
         module.type_of(value) or "".join(types[position : position + 1])
         for position, value in enumerate(op.operands[fixed:], fixed)
     ]
-    return [Operand(*pair) for pair in zip(op.operands, types, strict=True)]
+    return [TypedOperand(*pair) for pair in zip(op.operands, types, strict=True)]
 
 
-def _elements(module: Module, op: Op, pointers: list[Operand], spaces: list[str]) -> list[str]:
+def _elements(module: Module, op: Op, pointers: list[TypedOperand], spaces: list[str]) -> list[str]:
     elements = []
     for operand, space in zip(pointers, spaces, strict=True):
         pointer = spelling.pointer_type(operand.type)

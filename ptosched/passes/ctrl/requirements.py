@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeVar
 
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.passes.ctrl.conditions import ALWAYS, NEVER, Condition, both, either, runs
-from ptosched.passes.ctrl.guard import guard_bits
-from ptosched.passes.ctrl.registers import Override, Register
+from ptosched.passes.ctrl.round_trips import RoundTrips
 from ptosched.passes.ctrl.section import Cause
-from ptosched.passes.ctrl.trips import RoundTrips
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.semantics.control import branch_of, loop_of
+from ptosched.pto.semantics.guards import guard_bits
+from ptosched.pto.semantics.registers import Override, Register
 
 PLAIN = Override()
 _Item = TypeVar("_Item")
@@ -99,7 +99,7 @@ Node = Need | Change | Repeat | Choice | InTrip
 _OVERWRITES = Summary((None,), (None,), skippable=False)
 
 
-class Demands:
+class Requirements:
     def __init__(self, constants: Constants, register: Register, function: Op) -> None:
         self._constants = constants
         self._module = constants.module
@@ -127,7 +127,8 @@ class Demands:
                 self.guards.append(op)
                 nodes.append(_need(op, word.then(guard_bits(self._module, op)), home))
             elif op in self.trips.changers:
-                nodes += [] if access == "write" else [_need(op, word, home)]
+                if access != "write":
+                    nodes.append(_need(op, word, home))
                 nodes.append(self._change(op))
                 word = PLAIN
             elif op.regions:
