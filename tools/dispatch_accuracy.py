@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ptosched.dispatch.metrics import makespan
 from ptosched.dispatch.read.load import load
-from ptosched.dispatch.study import EVERY_POLICY, USUAL_ORDERS, Plan, conduct
+from ptosched.dispatch.study import EVERY_POLICY, USUAL_ORDERS, Plan, run_study
 from ptosched.dispatch.workload import Workload
 from ptosched.ir.diagnostics import Log
 
@@ -39,7 +39,7 @@ def _versions(folder: str) -> Iterator[tuple[str, Workload]]:
 
 
 def _errors(workload: Workload, recorded: int) -> Iterator[str]:
-    for replay in conduct(workload, Plan(EVERY_POLICY, range(USUAL_ORDERS))).replays:
+    for replay in run_study(workload, Plan(EVERY_POLICY, range(USUAL_ORDERS))).replays:
         times = replay.figures.makespan, replay.fastest, replay.slowest
         yield "{:+.1%} ({:+.1%} to {:+.1%})".format(*(time / recorded - 1 for time in times))
 

@@ -1,7 +1,8 @@
-"""Private. `ptosched-dispatch`: replays an NPU run under another dispatch policy.
+"""`ptosched-dispatch`: replays an NPU run under another dispatch policy.
 
     cli.py        the command and its options
-    views/        rich, JSON and Perfetto views of a finished study
+    tables.py     a finished study, for people
+    export.py     the same as JSON, or as a Perfetto trace
     study.py      replays, checks and measures
     changes.py    what the user asks to be different from the input
     check.py      is a run legal? Knows nothing of sim/

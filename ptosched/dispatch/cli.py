@@ -1,4 +1,4 @@
-"""Private. The `ptosched-dispatch` command."""
+"""The `ptosched-dispatch` command."""
 
 import gc
 import os
@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ptosched import __version__
-from ptosched.dispatch import study
+from ptosched.dispatch import export, study
 from ptosched.dispatch.changes import Changes
 from ptosched.dispatch.machine import MAX_CLUSTERS, MAX_THREADS, PLATFORMS, Overheads, nanoseconds
 from ptosched.dispatch.read.load import input_files, load
@@ -167,7 +167,7 @@ def main(
         workload, chosen = _prepare(source, Changes(**changes), policies, report, werror)
         _protect_inputs(workload, report_file)
         orders = orders or (1 if report == "trace" else study.usual_orders(workload, len(chosen)))
-        result = study.conduct(workload, study.Plan(chosen, range(seed, seed + orders), peer_lag))
+        result = study.run_study(workload, study.Plan(chosen, range(seed, seed + orders), peer_lag))
         if report_file == STANDARD_STREAM:
             write_standard_output(_render(result, report, to_file=False))
         else:
@@ -209,14 +209,8 @@ def _protect_inputs(workload: Workload, report_file: str) -> None:
 
 
 def _render(result: study.Study, report: str, to_file: bool) -> str:
-    if report == "json":
-        from ptosched.dispatch.views import json
+    if report == "rich":
+        from ptosched.dispatch import tables
 
-        return json.render(result)
-    if report == "trace":
-        from ptosched.dispatch.views import trace
-
-        return trace.render(result)
-    from ptosched.dispatch.views import rich
-
-    return rich.render(result, terminal=not to_file and os.isatty(streams.OUTPUT))
+        return tables.render(result, terminal=not to_file and os.isatty(streams.OUTPUT))
+    return export.as_json(result) if report == "json" else export.as_trace(result)

@@ -53,7 +53,7 @@ def usual_orders(workload: Workload, policies: int) -> int:
     return max(1, min(USUAL_ORDERS, _affordable_replays(workload) // policies))
 
 
-def conduct(workload: Workload, plan: Plan) -> Study:
+def run_study(workload: Workload, plan: Plan) -> Study:
     recorded = None
     if real := workload.recording:
         recorded = measure(workload, real.machine, real.executions, real.has_send_times)

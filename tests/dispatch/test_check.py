@@ -64,7 +64,7 @@ def test_a_wrong_run_is_rejected(run, fault):
 def test_every_seed_of_a_study_is_checked(monkeypatch):
     monkeypatch.setattr(study, "simulate", lambda _, setup: LEGAL[setup.seed == 2 :])
     with pytest.raises(InputError, match="under current with seed 2 failed its check: A did not"):
-        study.conduct(WORK, study.Plan(["current"], range(3)))
+        study.run_study(WORK, study.Plan(["current"], range(3)))
 
 
 def test_the_checker_loads_nothing_of_the_simulator():

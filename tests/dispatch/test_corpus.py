@@ -6,7 +6,7 @@ import pytest
 from dispatch.recordings import read
 
 from ptosched.dispatch.check import violations
-from ptosched.dispatch.study import Plan, conduct
+from ptosched.dispatch.study import Plan, run_study
 from ptosched.ir.diagnostics import InputError
 
 QWEN, PAGED = "qwen3_decode_20260625", "paged_attention_20261015"
@@ -22,7 +22,7 @@ QWEN, PAGED = "qwen3_decode_20260625", "paged_attention_20261015"
 )
 def test_a_replay_is_close_to_its_recording(corpus, name, subtasks, recorded, tolerance):
     work, messages = read(corpus / "dispatch" / name)
-    study = conduct(work, Plan(["mix-strict"], range(4)))
+    study = run_study(work, Plan(["mix-strict"], range(4)))
     (replay,) = study.replays
     assert (messages, work.subtasks, study.recorded.makespan) == ([], subtasks, recorded)
     assert list(violations(work, work.recording.executions)) == []

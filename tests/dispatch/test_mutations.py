@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 from dispatch.recordings import LAYOUTS, files
 
-from ptosched.dispatch import study
+from ptosched.dispatch import export, study, tables
 from ptosched.dispatch.changes import Changes
 from ptosched.dispatch.read.load import load
-from ptosched.dispatch.views import json as json_view
-from ptosched.dispatch.views import rich, trace
 from ptosched.ir.diagnostics import InputError, Log
 
 GRAPH = Path(__file__).parents[2] / "examples/dispatch/layer.json"
@@ -51,10 +49,10 @@ def is_accepted(path, seed):
         assert str(error).startswith(str(path))
         return False
     policy = study.EVERY_POLICY[seed % len(study.EVERY_POLICY)]
-    result = study.conduct(workload, study.Plan([policy], range(seed, seed + 1)))
-    assert json.loads(json_view.render(result))["makespan_us"] >= 0
-    assert "traceEvents" in json.loads(trace.render(result))
-    assert seed % 5 or policy in rich.render(result, terminal=False)
+    result = study.run_study(workload, study.Plan([policy], range(seed, seed + 1)))
+    assert json.loads(export.as_json(result))["makespan_us"] >= 0
+    assert "traceEvents" in json.loads(export.as_trace(result))
+    assert seed % 5 or policy in tables.render(result, terminal=False)
     return True
 
 

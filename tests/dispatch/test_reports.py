@@ -5,9 +5,7 @@ from dispatch.graphs import read, task, workload
 from dispatch.recordings import files, write
 from dispatch.recordings import read as read_recording
 
-from ptosched.dispatch import study
-from ptosched.dispatch.views import json as json_view
-from ptosched.dispatch.views import rich, trace
+from ptosched.dispatch import export, study, tables
 
 # X is parked behind L from 5 to 100, and the other AIC idles from 10.
 PARKED = (
@@ -20,7 +18,7 @@ PARKED = (
 
 
 def conducted(work, policies=("mix-strict", "no-pending")):
-    return study.conduct(work, study.Plan(policies, range(1)))
+    return study.run_study(work, study.Plan(policies, range(1)))
 
 
 @pytest.fixture
@@ -29,7 +27,7 @@ def parked():
 
 
 def test_the_whole_json_report_of_a_graph_worked_by_hand(parked):
-    report = json.loads(json_view.render(parked))
+    report = json.loads(export.as_json(parked))
     assert set(report.pop("overheads_us").values()) == {0}
     aiv_waits = {"aiv": {"mean": 0, "longest": 0}}
     assert report == {
@@ -74,7 +72,7 @@ def test_the_whole_json_report_of_a_graph_worked_by_hand(parked):
 
 
 def test_the_trace_has_a_bar_a_subtask_an_arrow_through_the_dummy_and_counters(parked):
-    events = json.loads(trace.render(parked))["traceEvents"]
+    events = json.loads(export.as_trace(parked))["traceEvents"]
     titles = [event["args"]["name"] for event in events if event["name"] == "process_name"]
     assert titles == ["mix-strict (simulated)", "no-pending (simulated)"]
     events = [event for event in events if event["pid"] == 1]
@@ -100,13 +98,13 @@ def test_the_trace_has_a_bar_a_subtask_an_arrow_through_the_dummy_and_counters(p
 
 def test_a_recording_stands_beside_its_replay(tmp_path):
     result = conducted(read_recording(write(tmp_path, files("B")))[0])
-    recorded = json.loads(json_view.render(result))["recorded"]
+    recorded = json.loads(export.as_json(result))["recorded"]
     assert (recorded["makespan_us"], recorded["use"]["aic"]) == (70, round(83 / 140, 4))
-    assert json.loads(trace.render(result))["traceEvents"][0]["args"] == {"name": "recorded"}
+    assert json.loads(export.as_trace(result))["traceEvents"][0]["args"] == {"name": "recorded"}
 
 
 def test_names_are_not_markup(parked):
-    assert "P > [bold]项目\\(X)" in rich.render(parked, terminal=False)
+    assert "P > [bold]项目\\(X)" in tables.render(parked, terminal=False)
 
 
 @pytest.mark.parametrize("columns", [60, 80, 140])
@@ -114,17 +112,19 @@ def test_the_rich_report_fits_the_terminal_and_keeps_its_figures(columns, monkey
     monkeypatch.setenv("COLUMNS", str(columns))
     monkeypatch.setenv("TERM", "xterm")
     work = workload([task("A", "aic", 1234567.89)])
-    page = rich.render(study.conduct(work, study.Plan(study.EVERY_POLICY, range(1))), terminal=True)
-    lines = rich.Text.from_ansi(page).plain.splitlines()
+    page = tables.render(
+        study.run_study(work, study.Plan(study.EVERY_POLICY, range(1))), terminal=True
+    )
+    lines = tables.Text.from_ansi(page).plain.splitlines()
     assert max(map(len, lines)) <= columns
     assert sum("1234567.89" in line for line in lines) == 6
 
 
 def test_an_empty_graph_has_every_report():
     result = conducted(read('{"tasks": []}'))
-    assert json.loads(json_view.render(result))["makespan_us"] == 0
-    assert "0 tasks" in rich.render(result, terminal=False)
-    assert {event["ph"] for event in json.loads(trace.render(result))["traceEvents"]} == {"M"}
+    assert json.loads(export.as_json(result))["makespan_us"] == 0
+    assert "0 tasks" in tables.render(result, terminal=False)
+    assert {event["ph"] for event in json.loads(export.as_trace(result))["traceEvents"]} == {"M"}
 
 
 @pytest.mark.parametrize(

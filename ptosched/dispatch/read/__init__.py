@@ -1,4 +1,4 @@
-"""Private. Turns a graph, or the files of a recorded run, into a workload.
+"""Turns a graph, or the files of a recorded run, into a workload.
 
 load.py        which files, and what kind each is
 document.py    JSON values that know their place in the file
@@ -8,6 +8,5 @@ trace.py       the merged Perfetto trace
 capture.py     what either of those two says
 deps.py        deps.json
 join.py        a capture and its dependencies become tasks
-blocks.py      the rows of one task become its blocks
 overheads.py   what the dispatcher's work cost in a capture
 """

@@ -111,7 +111,7 @@ def _turn_costs(phases: Sequence[Phase], busy: BusyCores) -> Costs:
     gaps = []  # the length of a turn, and the cores polled in it
     for before, after in pairwise(work):
         # A `complete` phase holds its own turn's polling.
-        turns = after.turn - before.turn - (after.kind == "complete")
+        turns = after.turn - before.turn - (1 if after.kind == "complete" else 0)
         if before.thread == after.thread and turns >= _FEWEST_IDLE_TURNS:
             middle = (before.end + after.start) // 2
             gaps.append(((after.start - before.end) / turns, busy(after.thread, middle)))
@@ -180,5 +180,5 @@ def _without_polling(phases: Sequence[Phase], busy: BusyCores, poll: float) -> I
         if opens_turn:
             turns.add((phase.thread, phase.turn))
         sweeps = phase.kind == "complete" or (opens_turn and carries_over)
-        polling = round(sweeps * sweep * busy(phase.thread, phase.start))
+        polling = round(sweep * busy(phase.thread, phase.start)) if sweeps else 0
         yield phase._replace(start=min(phase.start + polling, phase.end))

@@ -87,7 +87,8 @@ def _read_tick_rows(root: Node, time: Callable[[Node], int], capture: Capture) -
         start, end = _in_order(node, time(columns[3]), time(columns[4]))
         times = dispatches.pop((core, columns[2].integer()), (None, None))
         capture.rows.append(Row(node, task, core, core_types[core], start, end, *times))
-        capture.lost_rows += has_dispatches and times[0] is None
+        if has_dispatches and times[0] is None:
+            capture.lost_rows += 1
         epochs.update(epoch.integer() for epoch in columns[_EPOCH_COLUMN:])
         if len(epochs) > 1:
             raise node.error(f"the rows come from different runs: epochs {sorted(epochs)}")

@@ -154,5 +154,5 @@ def _add_dispatch_times(bars: Sequence[Node], capture: Capture) -> None:
         if visits.get((row.task, row.core)):
             sent, seen = visits[row.task, row.core].pop()
             capture.rows[index] = row._replace(sent=sent, seen=seen)
-        else:
-            capture.lost_rows += bool(bars)
+        elif bars:
+            capture.lost_rows += 1

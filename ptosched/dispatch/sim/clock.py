@@ -53,6 +53,6 @@ class Clock:
             # One that is woken joins the round under way, if its place in it is still to come.
             _, round_now, lot_now, running = self._current
             too_late = actor == running or (lot, actor) < (lot_now, running)
-            turn = (self.now, round_now + too_late, lot, actor)
+            turn = (self.now, round_now + 1 if too_late else round_now, lot, actor)
         self._turns[actor] = turn
         heapq.heappush(self._agenda, turn)

@@ -137,7 +137,7 @@ class Pool:
         core.expect_news()
 
 
-class Reputation:
+class DelayedIdleness:
     """What peers believe of a pool's idleness: the truth as it was `lag` ago."""
 
     def __init__(self, pool: Pool, lag: int) -> None:

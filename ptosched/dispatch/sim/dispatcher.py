@@ -28,7 +28,7 @@ class Dispatcher:
         self._policy = runtime.policy
         self._thread = thread
         self._pool = runtime.pools[thread]
-        self._peers = [seen for peer, seen in enumerate(runtime.reputations) if peer != thread]
+        self._peers = [seen for peer, seen in enumerate(runtime.idleness) if peer != thread]
         self._buffers: list[list[Job]] = [[] for _ in CORE_SHAPES]
         self._tier = runtime.ready
         self._entered_drain = False

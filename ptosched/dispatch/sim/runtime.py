@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ptosched.dispatch.sim.clock import Clock
-from ptosched.dispatch.sim.cores import Pool, Reputation, Subtask
+from ptosched.dispatch.sim.cores import DelayedIdleness, Pool, Subtask
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY, POLICIES, Stage
 from ptosched.dispatch.sim.queues import Job, Queue, Tier
 from ptosched.dispatch.workload import Execution, Shape, Workload
@@ -37,7 +37,7 @@ class Runtime:
             Pool(workload.machine, thread, self.costs.notice, self.policy.masked_mix)
             for thread in range(workload.machine.threads)
         ]
-        self.reputations = [Reputation(pool, setup.peer_lag) for pool in self.pools]
+        self.idleness = [DelayedIdleness(pool, setup.peer_lag) for pool in self.pools]
         self.sleepers: set[int] = set()
         self._backlog = [0] * len(Shape)
         self.ready, self.ready_sync, self.early = (Tier(self._backlog) for _ in range(3))
@@ -69,7 +69,7 @@ class Runtime:
                 self.clock.bring_forward(thread, self.clock.now + delay)
 
     def pool_changed(self, thread: int) -> None:
-        if self.reputations[thread].update(self.clock.now):
+        if self.idleness[thread].update(self.clock.now):
             self.queues_changed(self.peer_lag)
 
     def wire(self, job: Job) -> None:
@@ -92,8 +92,10 @@ class Runtime:
         """Put a claimed subtask in its core's free slot. `start` or `gate` must follow."""
         core = subtask.core
         subtask.sent = time
-        subtask.core_ready = time + self.costs.launch + core.cold * self.costs.cold_core
-        core.cold = False
+        subtask.core_ready = time + self.costs.launch
+        if core.cold:
+            subtask.core_ready += self.costs.cold_core
+            core.cold = False
         if core.running:
             core.pending = subtask
             subtask.core_ready = max(subtask.core_ready, core.running.end + self.costs.switch)

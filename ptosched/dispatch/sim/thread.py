@@ -4,13 +4,13 @@ A real thread spins. This one sleeps through the turns that would find nothing, 
 the turn that the spinning thread would be in, so that work grows with events and not with time.
 """
 
-from collections.abc import Generator
+from bisect import bisect_right
+from collections.abc import Generator, Sequence
 
 from ptosched.dispatch.sim.clock import NEVER, Actor
 from ptosched.dispatch.sim.dispatcher import Dispatcher
 from ptosched.dispatch.sim.queues import Job
 from ptosched.dispatch.sim.runtime import Runtime, Setup
-from ptosched.dispatch.sim.wiring import Inbox, orchestrator
 from ptosched.dispatch.workload import Execution, Workload
 
 
@@ -32,7 +32,7 @@ class Thread:
         self._pool = runtime.pools[index]
         self._dispatcher = Dispatcher(runtime, index)
         wires = index == 0 and not runtime.policy.orchestrator_wires
-        self._inbox = Inbox(runtime.submissions if wires else [])
+        self._unwired = WiringQueue(runtime.submissions if wires else [])
         self._takes_dummies = index == 0 or runtime.policy.shared_dummies
         self._warm_up = runtime.costs.cold_thread
 
@@ -43,11 +43,11 @@ class Thread:
             yield from self._poll(turn_start)
             if self._runtime.drain:
                 yield from self._dispatcher.take_part(self._runtime.drain)
-                did_chores = False
+                did_work = False
             else:
-                did_chores = yield from self._do_chores()
+                did_work = yield from self._wire_and_complete_dummies()
                 yield from self._dispatcher.dispatch()
-            if did_chores or self._dispatcher.acted:
+            if did_work or self._dispatcher.acted:
                 turn_start = self._clock.now
                 yield turn_start
             else:
@@ -87,9 +87,9 @@ class Thread:
         for consumer in self._runtime.complete(job):
             self._dispatcher.accept(consumer)
 
-    def _do_chores(self) -> Generator[int, None, bool]:
+    def _wire_and_complete_dummies(self) -> Generator[int, None, bool]:
         runtime = self._runtime
-        submitted = self._inbox.take(self._clock.now, self._turn_length)
+        submitted = self._unwired.take(self._clock.now, self._turn_length)
         for job in submitted:
             yield from self._spend(self._costs.wire)
             runtime.wire(job)
@@ -110,9 +110,9 @@ class Thread:
         draining = bool(runtime.drain)
         alarm = min([core.news_at for core in self._pool.busy], default=NEVER)
         if not draining:
-            alarm = min(alarm, self._inbox.next_look(asleep_at, turn_length))
+            alarm = min(alarm, self._unwired.next_look(asleep_at, turn_length))
             if runtime.peer_lag and runtime.has_work_for(self._pool):
-                alarm = min(alarm, *(seen.next_change(asleep_at) for seen in runtime.reputations))
+                alarm = min(alarm, *(seen.next_change(asleep_at) for seen in runtime.idleness))
         runtime.sleepers.add(self._index)
         yield alarm
         runtime.sleepers.remove(self._index)
@@ -120,6 +120,58 @@ class Thread:
             return self._clock.now
         skipped = max(0, (self._clock.now - asleep_at - 1) // turn_length)
         if not draining:
-            self._inbox.skip(skipped)
+            self._unwired.skip(skipped)
         start = asleep_at + skipped * turn_length
         return self._clock.somewhere_in_last(turn_length, start) if skipped else start
+
+
+# Submitted tasks enter the graph through thread 0, or in later runtimes through the orchestrator.
+
+_WIRING_BATCH = 30
+_BACKOFF_TURNS = 32  # the turns for which a smaller batch is left waiting
+
+
+class WiringQueue:
+    """The tasks that thread 0 has yet to wire."""
+
+    def __init__(self, submissions: Sequence[Job]) -> None:
+        self._jobs = submissions
+        self._times = [job.task.submit for job in submissions]
+        self._taken = 0
+        self._turns_waited = 0
+
+    def take(self, now: int, turn_length: int) -> Sequence[Job]:
+        if self._taken == len(self._jobs):
+            return ()
+        submitted = bisect_right(self._times, now)
+        may_grow = submitted - self._taken < _WIRING_BATCH and submitted < len(self._jobs)
+        if may_grow and turn_length and self._turns_waited < _BACKOFF_TURNS:
+            self._turns_waited += 1
+            return ()
+        batch = self._jobs[self._taken : min(submitted, self._taken + _WIRING_BATCH)]
+        self._taken += len(batch)
+        self._turns_waited = 0
+        return batch
+
+    def skip(self, turns: int) -> None:
+        """The runtime counts turns even while the queue is empty."""
+        self._turns_waited = (self._turns_waited + turns) % (_BACKOFF_TURNS + 1)
+
+    def next_look(self, now: int, turn_length: int) -> int:
+        """The earliest time at which `take`, having just returned nothing, could return more."""
+        if self._taken == len(self._jobs):
+            return NEVER
+        submitted = bisect_right(self._times, now)
+        if submitted == self._taken:
+            return self._times[submitted]
+        backoff_ends = now + (_BACKOFF_TURNS + 1 - self._turns_waited) * turn_length
+        return min(self._times[submitted], backoff_ends)
+
+
+def orchestrator(runtime: Runtime) -> Actor:
+    """Wires each task as it submits it."""
+    for job in runtime.submissions:
+        time = max(runtime.clock.now, job.task.submit) + runtime.costs.wire
+        if time > runtime.clock.now:
+            yield time
+        runtime.wire(job)
