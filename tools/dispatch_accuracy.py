@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ptosched.dispatch.metrics import makespan
+from ptosched.dispatch.model.workload import Workload
 from ptosched.dispatch.read.load import load
 from ptosched.dispatch.study import EVERY_POLICY, USUAL_ORDERS, Plan, run_study
-from ptosched.dispatch.workload import Workload
 from ptosched.ir.diagnostics import Log
 
 _ADDED_BY_LEVEL = {

@@ -9,8 +9,7 @@
     metrics.py    figures of a run, recorded or replayed, and the bounds
     read/         graphs and recordings become a workload
     sim/          the simulator; the policies are in sim/policies.py
-    workload.py   tasks, and the record of a subtask that ran
-    machine.py    clusters, threads and overheads
+    model/        the machine, the tasks, and the record of a subtask that ran
 
 Times are whole nanoseconds, so that sums are exact. Users see microseconds.
 """

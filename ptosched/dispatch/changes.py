@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ptosched.dispatch.machine import CORES_PER_CLUSTER, PLATFORMS, Machine, whole_device
+from ptosched.dispatch.model.machine import CORES_PER_CLUSTER, PLATFORMS, Machine, whole_device
+from ptosched.dispatch.model.workload import Shape, Workload, some
 from ptosched.dispatch.read.capture import as_shown
 from ptosched.dispatch.read.document import suggestion
-from ptosched.dispatch.workload import Shape, Workload, some
 from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import Location
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from ptosched.dispatch.machine import Machine, microseconds
-from ptosched.dispatch.workload import Execution, Shape, Task, Workload
+from ptosched.dispatch.model.machine import Machine, microseconds
+from ptosched.dispatch.model.workload import Execution, Shape, Task, Workload
 
 
 def violations(workload: Workload, run: Sequence[Execution]) -> Iterator[str]:

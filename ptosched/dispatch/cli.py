@@ -10,10 +10,16 @@ import click
 from ptosched import __version__
 from ptosched.dispatch import export, study
 from ptosched.dispatch.changes import Changes
-from ptosched.dispatch.machine import MAX_CLUSTERS, MAX_THREADS, PLATFORMS, Overheads, nanoseconds
+from ptosched.dispatch.model.machine import (
+    MAX_CLUSTERS,
+    MAX_THREADS,
+    PLATFORMS,
+    Overheads,
+    nanoseconds,
+)
+from ptosched.dispatch.model.workload import MAX_MICROSECONDS, Workload
 from ptosched.dispatch.read.load import input_files, load
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY
-from ptosched.dispatch.workload import MAX_MICROSECONDS, Workload
 from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import Location
 from ptosched.system import streams

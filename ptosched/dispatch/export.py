@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ptosched.dispatch.machine import CORES_PER_CLUSTER, Machine, microseconds
 from ptosched.dispatch.metrics import Figures, parked_levels, ready_times
+from ptosched.dispatch.model.machine import CORES_PER_CLUSTER, Machine, microseconds
+from ptosched.dispatch.model.workload import Execution, Workload
 from ptosched.dispatch.study import Replay, Study
-from ptosched.dispatch.workload import Execution, Workload
 from ptosched.report.perfetto import Arrow, Sample, Slice, Timeline, document
 
 VERSION = 1

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ptosched.dispatch.machine import CORES_PER_CLUSTER, Machine
-from ptosched.dispatch.workload import CORE_SHAPES, Execution, Shape, Workload
+from ptosched.dispatch.model.machine import CORES_PER_CLUSTER, Machine
+from ptosched.dispatch.model.workload import CORE_SHAPES, Execution, Shape, Workload
 
 
 class Waiting(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from ptosched.dispatch.check import violations
 from ptosched.dispatch.metrics import Bounds, Figures, bounds, makespan, measure
+from ptosched.dispatch.model.workload import Execution, Workload
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY, POLICIES
 from ptosched.dispatch.sim.runtime import Setup
 from ptosched.dispatch.sim.thread import simulate
-from ptosched.dispatch.workload import Execution, Workload
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Location
 

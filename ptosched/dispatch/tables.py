@@ -10,10 +10,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ptosched.dispatch.machine import CORES_PER_CLUSTER, NS_PER_US, Machine, microseconds
 from ptosched.dispatch.metrics import Figures
+from ptosched.dispatch.model.machine import CORES_PER_CLUSTER, NS_PER_US, Machine, microseconds
+from ptosched.dispatch.model.workload import Workload
 from ptosched.dispatch.study import Study
-from ptosched.dispatch.workload import Workload
 from ptosched.ir.diagnostics import printable
 
 _PATH_TASKS_SHOWN = 8

@@ -5,7 +5,7 @@ import random
 from typing import NamedTuple
 
 from ptosched.dispatch.changes import Changes
-from ptosched.dispatch.machine import Overheads, microseconds, nanoseconds
+from ptosched.dispatch.model.machine import Overheads, microseconds, nanoseconds
 from ptosched.dispatch.read.document import parse
 from ptosched.dispatch.read.graph import read_graph
 from ptosched.dispatch.sim.runtime import Setup

@@ -8,7 +8,7 @@ from dispatch.graphs import task, workload
 
 from ptosched.dispatch import study
 from ptosched.dispatch.check import violations
-from ptosched.dispatch.workload import Execution
+from ptosched.dispatch.model.workload import Execution
 from ptosched.ir.diagnostics import InputError
 
 WORK = workload(

@@ -3,7 +3,7 @@ import json
 import pytest
 from dispatch.graphs import MIX, read, task
 
-from ptosched.dispatch.machine import Machine, Slot
+from ptosched.dispatch.model.machine import Machine, Slot
 from ptosched.dispatch.read import document
 from ptosched.ir.diagnostics import InputError
 

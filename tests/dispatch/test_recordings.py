@@ -4,9 +4,9 @@ from dispatch.recordings import ATTEND, JOIN, LAYOUTS, LOAD, PROJECT, files, rea
 
 from ptosched.dispatch.changes import Changes
 from ptosched.dispatch.check import violations
-from ptosched.dispatch.machine import Machine
 from ptosched.dispatch.metrics import makespan
-from ptosched.dispatch.workload import Shape
+from ptosched.dispatch.model.machine import Machine
+from ptosched.dispatch.model.workload import Shape
 from ptosched.ir.diagnostics import InputError, Log
 
 RECORDS, DEPS = "chip_swimlane_records.json", "deps.json"

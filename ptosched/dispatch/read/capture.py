@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptosched.dispatch.machine import (
+from ptosched.dispatch.model.machine import (
     DEFAULT_PLATFORM,
     MAX_CLUSTERS,
     MAX_THREADS,

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ptosched.dispatch.machine import Slot
+from ptosched.dispatch.model.machine import Slot
+from ptosched.dispatch.model.workload import MAX_SUBTASKS
 from ptosched.dispatch.read.capture import NO_KERNEL, shown, task_id
 from ptosched.dispatch.read.document import Node
-from ptosched.dispatch.workload import MAX_SUBTASKS
 
 _LONGEST_ID = 20
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from ptosched.dispatch.machine import nanoseconds
-from ptosched.dispatch.workload import MAX_MICROSECONDS
+from ptosched.dispatch.model.machine import nanoseconds
+from ptosched.dispatch.model.workload import MAX_MICROSECONDS
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.limits import MAX_NESTING
 from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source

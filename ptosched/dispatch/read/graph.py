@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ptosched.dispatch.machine import (
+from ptosched.dispatch.model.machine import (
     DEFAULT_PLATFORM,
     MAX_CLUSTERS,
     MAX_THREADS,
@@ -12,8 +12,8 @@ from ptosched.dispatch.machine import (
     Slot,
     whole_device,
 )
+from ptosched.dispatch.model.workload import MAX_SUBTASKS, TOO_MANY_SUBTASKS, Task, Workload
 from ptosched.dispatch.read.document import Node, suggestion
-from ptosched.dispatch.workload import MAX_SUBTASKS, TOO_MANY_SUBTASKS, Task, Workload
 
 VERSION = 1
 _GRAPH_FIELDS = ("version", "platform", "clusters", "threads", "overheads_us", "tasks", "comment")

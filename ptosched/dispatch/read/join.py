@@ -9,7 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from ptosched.dispatch.machine import Machine, Slot, nanoseconds
+from ptosched.dispatch.model.machine import Machine, Slot, nanoseconds
+from ptosched.dispatch.model.workload import (
+    MAX_MICROSECONDS,
+    MAX_SUBTASKS,
+    TOO_MANY_SUBTASKS,
+    Execution,
+    Recording,
+    Task,
+    Workload,
+    some,
+)
 from ptosched.dispatch.read.capture import (
     MODELLED_RUNTIME,
     NO_KERNEL,
@@ -20,16 +30,6 @@ from ptosched.dispatch.read.capture import (
 )
 from ptosched.dispatch.read.deps import Declared, Dependencies
 from ptosched.dispatch.read.overheads import measure_overheads
-from ptosched.dispatch.workload import (
-    MAX_MICROSECONDS,
-    MAX_SUBTASKS,
-    TOO_MANY_SUBTASKS,
-    Execution,
-    Recording,
-    Task,
-    Workload,
-    some,
-)
 from ptosched.ir.diagnostics import InputError, Log, note
 from ptosched.ir.source import Location
 

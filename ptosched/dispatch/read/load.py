@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ptosched.dispatch.model.workload import Workload, some
 from ptosched.dispatch.read.capture import Capture
 from ptosched.dispatch.read.deps import Dependencies, read_deps, read_kernel_names
 from ptosched.dispatch.read.document import Node, parse
@@ -10,7 +11,6 @@ from ptosched.dispatch.read.graph import read_graph
 from ptosched.dispatch.read.join import join
 from ptosched.dispatch.read.records import read_microsecond_records, read_tick_records
 from ptosched.dispatch.read.trace import read_trace
-from ptosched.dispatch.workload import Workload, some
 from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import Location
 from ptosched.system.files import STANDARD_STREAM, read_source

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean, median
 
-from ptosched.dispatch.machine import PUBLISHED_OVERHEADS, Machine, Overheads
+from ptosched.dispatch.model.machine import PUBLISHED_OVERHEADS, Machine, Overheads
+from ptosched.dispatch.model.workload import OverheadSource
 from ptosched.dispatch.read.capture import Capture, Phase, Row
-from ptosched.dispatch.workload import OverheadSource
 
 # These lie inside other phases, or stand for turns that did nothing.
 _NOT_WORK = ("idle", "scan", "resolve", "drain_prepare", "drain_publish")

@@ -6,7 +6,13 @@ C: as B, with `scheduler_tasks` and `scheduler_records` for the scheduler's side
 
 from collections.abc import Callable
 
-from ptosched.dispatch.machine import CORES_PER_CLUSTER, MAX_THREADS, NS_PER_US, PLATFORMS, Slot
+from ptosched.dispatch.model.machine import (
+    CORES_PER_CLUSTER,
+    MAX_THREADS,
+    NS_PER_US,
+    PLATFORMS,
+    Slot,
+)
 from ptosched.dispatch.read.capture import MAX_CORES, NO_KERNEL, Capture, Phase, Row, task_id
 from ptosched.dispatch.read.document import Node
 

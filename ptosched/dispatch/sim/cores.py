@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from ptosched.dispatch.machine import Machine, Slot
+from ptosched.dispatch.model.machine import Machine, Slot
+from ptosched.dispatch.model.workload import Shape
 from ptosched.dispatch.sim.clock import NEVER
 from ptosched.dispatch.sim.policies import Stage
 from ptosched.dispatch.sim.queues import Job, Need
-from ptosched.dispatch.workload import Shape
 
 _WHOLE_CLUSTER = tuple(Slot)
 _POLLING_ORDER = attrgetter("bit")

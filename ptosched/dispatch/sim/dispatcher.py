@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from ptosched.dispatch.model.workload import CORE_SHAPES, Shape
 from ptosched.dispatch.sim.clock import Actor
 from ptosched.dispatch.sim.cores import Subtask
 from ptosched.dispatch.sim.policies import Flush, Stage
 from ptosched.dispatch.sim.queues import Job, Need, Queue, Tier
 from ptosched.dispatch.sim.runtime import Drain, Runtime
-from ptosched.dispatch.workload import CORE_SHAPES, Shape
 
 BUFFER_ENTRIES = 64
 _EARLY_SYNC_STAGES = (Stage.IDLE, Stage.PENDING)

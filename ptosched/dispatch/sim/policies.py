@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from ptosched.dispatch.workload import Shape
+from ptosched.dispatch.model.workload import Shape
 
 
 class Stage(Enum):

@@ -4,8 +4,8 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ptosched.dispatch.machine import Slot
-from ptosched.dispatch.workload import CORE_SHAPES, Shape, Task
+from ptosched.dispatch.model.machine import Slot
+from ptosched.dispatch.model.workload import CORE_SHAPES, Shape, Task
 
 
 class Need(NamedTuple):

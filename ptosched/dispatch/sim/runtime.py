@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ptosched.dispatch.model.workload import Execution, Shape, Workload
 from ptosched.dispatch.sim.clock import Clock
 from ptosched.dispatch.sim.cores import DelayedIdleness, Pool, Subtask
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY, POLICIES, Stage
 from ptosched.dispatch.sim.queues import Job, Queue, Tier
-from ptosched.dispatch.workload import Execution, Shape, Workload
 
 
 class Setup(NamedTuple):

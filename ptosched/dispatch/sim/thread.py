@@ -7,11 +7,11 @@ the turn that the spinning thread would be in, so that work grows with events an
 from bisect import bisect_right
 from collections.abc import Generator, Sequence
 
+from ptosched.dispatch.model.workload import Execution, Workload
 from ptosched.dispatch.sim.clock import NEVER, Actor
 from ptosched.dispatch.sim.dispatcher import Dispatcher
 from ptosched.dispatch.sim.queues import Job
 from ptosched.dispatch.sim.runtime import Runtime, Setup
-from ptosched.dispatch.workload import Execution, Workload
 
 
 def simulate(workload: Workload, setup: Setup) -> list[Execution]:

@@ -6,7 +6,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ptosched.dispatch.machine import Machine, Overheads, Slot
+from ptosched.dispatch.model.machine import Machine, Overheads, Slot
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Location
 

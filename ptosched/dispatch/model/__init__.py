@@ -1,0 +1,1 @@
+"""The machine and the tasks: what the readers make, and the simulator runs."""
