@@ -80,7 +80,7 @@ def _figures(function: FunctionWaits) -> Table:
     table.add_row("before", *(str(before[key]) for key in keys))
     if function.status in ("scheduled", "repaired"):
         gains = {key for key in ("cycles", "stall_cycles") if after[key] < before[key]}
-        table.add_row("after", *(Text(str(after[k]), "green" * (k in gains)) for k in keys))
+        table.add_row("after", *(Text(str(after[k]), "green" if k in gains else "") for k in keys))
     return table
 
 
@@ -110,7 +110,7 @@ def _findings(function: FunctionWaits) -> Table:
         found = [finding for finding in function.findings if finding.kind == kind]
         shown = found[:_MOST_ROWS] if kind == "needless-wait" else found
         for _, line, message, cause in shown:
-            text = printable(message) + f" (line {cause})" * bool(cause)
+            text = printable(f"{message} (line {cause})" if cause else message)
             table.add_row(str(line), Text(name, colour), Text(text))
         if len(found) > len(shown):
             more = f"and {len(found) - len(shown)} more, which --report=text lists"
@@ -129,7 +129,9 @@ def _timeline(function: FunctionWaits) -> Iterator[Text]:
         for stall in run.stalls:
             for cycle in range(stall.start, stall.start + stall.cycles):
                 waiting[cycle // scale] += 1
-        yield Text(f"{moment:<11}" + "".join(".#"[2 * cycles < scale] for cycles in waiting))
+        yield Text(
+            f"{moment:<11}" + "".join("#" if 2 * cycles < scale else "." for cycles in waiting)
+        )
         flying: dict[str, list[int]] = {}
         for access in run.accesses:
             row = flying.setdefault(access.counter, [0] * columns)
@@ -152,7 +154,8 @@ def _text(section: WaitsSection) -> Iterator[str]:
         before, after = _counts(function.before), _counts(function.after)
         yield "waits: " + " ".join(f"{key}={before[key]}->{after[key]}" for key in before)
         for kind, line, message, cause in function.findings:
-            yield f"waits: {kind} line={line}{f' cause={cause}' * bool(cause)}: {message}"
+            place = f"line={line} cause={cause}" if cause else f"line={line}"
+            yield f"waits: {kind} {place}: {message}"
 
 
 # As JSON.

@@ -9,7 +9,6 @@ from ptosched.amdgpu.asm.reader import read
 from ptosched.check.asm.compare import find_fault
 from ptosched.ir.source import Source
 from ptosched.passes.asm import planning, waits
-from ptosched.passes.asm.messages import describe
 
 LOAD = "global_load_dword v1, v0, s[4:5]"
 LOAD_2 = "global_load_dword v2, v0, s[6:7]"
@@ -37,7 +36,7 @@ def problem(chip, before, after, **options):
         "\n".join([f'.amdgcn_target "{chip}"', "k:", *code, "s_endpgm"]) for code in (before, after)
     )
     fault = find_fault(*(read(Source("k.s", text)).functions[0] for text in texts), **options)
-    return fault and describe(fault)
+    return fault and fault.message
 
 
 # The chip, the input, a right output, a wrong one, and words of the complaint.

@@ -43,8 +43,8 @@ PASSING = {
 
 
 def fault(before, after):
-    found = find_fault(*(read(Source("k.mir", text), None, None) for text in (before, after)))
-    return found and found.problem
+    found = find_fault(*(read(Source("k.mir", text), None, None) for text in (before, after)), 0)
+    return found and found.message
 
 
 @pytest.mark.parametrize("case", PASSING)

@@ -63,7 +63,10 @@ class HiddenCode:
     def step(self, statement: Statement) -> None:
         """Take the next statement that is outside every body."""
         name, arguments = directive(statement)
-        self._conditions += _opens_condition(name)
+        if name.startswith((".if", "#if")):
+            self._conditions += 1
+        elif name in (".endif", "#endif"):
+            self._conditions -= 1
         if symbol := assigned(statement):
             is_sure = not self.is_conditional and symbol not in self._variables
             self.symbols[symbol] = self.value(arguments.partition(",")[2]) if is_sure else None
@@ -116,17 +119,15 @@ class HiddenCode:
                 self._assigns_any_symbol = True
             if name in (*_INCLUDES, *_OPENS_BODY, "#define") or statement.hidden:
                 self.is_absent = False
-            depth += (name in _OPENS_BODY) - (depth > 0 and name.startswith((".endm", ".endr")))
+            if name in _OPENS_BODY:
+                depth += 1
+            elif depth and name.startswith((".endm", ".endr")):
+                depth -= 1
 
     def _note_mentions(self, statement: Statement) -> None:
         if statement.kind != "label":
             text = " ".join([statement.head, *(word.text for word in statement.words)])
             self._mentioned.update(_NAME.findall(text))
-
-
-def _opens_condition(name: str) -> int:
-    """1 where one opens, and -1 where one ends."""
-    return name.startswith((".if", "#if")) - (name in (".endif", "#endif"))
 
 
 class Routine(NamedTuple):

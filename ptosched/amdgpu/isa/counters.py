@@ -44,6 +44,10 @@ class Counters:
             )
             for name, row in table["counters"].items()
         }
+        self._raised: dict[str, tuple[Counter, ...]] = {}
+        for counter in self.by_name.values():
+            for event in counter.events:
+                self._raised[event] = (*self.raised_by(event), counter)
         self.overwrites = frozenset(table["overwrites"])
         self._fields: dict[str, list[list[int]]] = table["fields"]
         self._legacy: dict[str, list[str]] = table.get("legacy", {})
@@ -51,7 +55,7 @@ class Counters:
         self._alone = {c.alone.split()[0]: c for c in self.by_name.values() if c.alone}
 
     def raised_by(self, event: str) -> tuple[Counter, ...]:
-        return tuple(counter for counter in self.by_name.values() if event in counter.events)
+        return self._raised.get(event, ())
 
     def spell(self, counts: Counts) -> list[tuple[str, Counts]]:
         """The instructions that wait for these counts, each with its share of them."""
@@ -89,7 +93,8 @@ class Counters:
             if len(operands) < 2:
                 raise BadOperand(f"expected '{counter.alone.format('N')}'")
             # Any other register is added to the count at run time, and does not evaluate.
-            operands = operands[operands[0].lower() == "null" :]
+            if operands[0].lower() == "null":
+                operands = operands[1:]
         return _within(counter.name, evaluate(" ".join(operands), symbols), counter.limit)
 
     def _read_waitcnt(self, text: str, symbols: Symbols) -> dict[str, int]:

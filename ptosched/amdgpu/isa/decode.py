@@ -117,7 +117,7 @@ class Decoder:
         is_cut = bool(words and words[-1].comma)
         if lacking and not opcode.traits.isdisjoint(("compare", "carry")):
             # The short form leaves out VCC, so one that names it there has lost its end.
-            place = "carry" in opcode.traits
+            place = 1 if "carry" in opcode.traits else 0
             is_cut |= any(word.text.lower() in _VCC_NAMES for word in words[place : place + 1])
             is_cut |= lacking < opcode.optional
         if "phi" in opcode.traits:
@@ -157,9 +157,9 @@ class Decoder:
         if "div-fmas" in traits:
             sources += self._implied["vcc"]
         if "hwreg" in traits:
-            register = re.split(r"[,)]", operands["setreg" not in traits].text)[0] + ")"
-            sources += (register,) if "(" in register else ()
-            writes += (register,) if "(" in register and "setreg" in traits else ()
+            register = _hardware_register(operands[0 if "setreg" in traits else 1])
+            sources += register
+            writes += register if "setreg" in traits else ()
         writes += self._expand(opcode.writes)
         if "exec_lo" in writes or "exec_hi" in writes:
             traits |= {"fixed", "writes-exec"}
@@ -186,6 +186,12 @@ class Decoder:
         return f"mfma-{passes // 2 if 'f8f6f4' in name and is_narrow else passes}"
 
 
+def _hardware_register(operand: Operand) -> tuple[str, ...]:
+    """`hwreg(NAME)`, whichever of its bits are meant; nothing where it is given as a number."""
+    name = re.split(r"[,)]", operand.text)[0]
+    return (f"{name})",) if "(" in name else ()
+
+
 def _is_idle_move(name: str, operands: Sequence[Operand], modifiers: dict[str, str]) -> bool:
     """A move of a register to itself, which is padding where v_nop does not help."""
     is_move = name in ("v_mov_b32", "v_mov_b32_e32") and not modifiers
@@ -198,7 +204,7 @@ def _registers(operands: Sequence[Operand]) -> tuple[str, ...]:
 
 def _results(opcode: Opcode, operands: int) -> int:
     is_short = operands < opcode.operands and not opcode.traits.isdisjoint(("compare", "carry"))
-    return opcode.results - is_short
+    return opcode.results - 1 if is_short else opcode.results
 
 
 def _event(name: str, traits: frozenset[str], has_result: bool) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ptosched.amdgpu.isa.counters import ANY_EVENT, Counter, Counts
-from ptosched.amdgpu.isa.operands import Operand
+from ptosched.amdgpu.isa.operands import Operand, is_scalar
 from ptosched.ir.source import Span
 
 ADDED = -1
@@ -84,3 +84,9 @@ class Instruction:
     @property
     def is_return(self) -> bool:
         return "indirect" in self.traits and self.sources == _RETURN_ADDRESS
+
+    @property
+    def uses_scalars(self) -> bool:
+        """Whether it names a scalar register, or is a memory instruction that may."""
+        is_memory = not self.traits.isdisjoint(("vmem", "smem"))
+        return is_memory or any(map(is_scalar, self.sources + self.writes))

@@ -98,7 +98,7 @@ def _memory_variant(
     if "lds" in traits:
         # Booth gives an offset as one more operand.
         has_offset = len(operands) == opcode.operands + 1 and operands[-1].value is not None
-        return _with(opcode, operands=opcode.operands + has_offset)
+        return _with(opcode, operands=opcode.operands + 1) if has_offset else opcode
     if "flat" in traits and operands and operands[-1].text.lower() == "off":  # as Booth prints it
         opcode = _with(opcode, operands=opcode.operands + 1)
     if "atomic" in traits:

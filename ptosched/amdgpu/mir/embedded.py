@@ -182,7 +182,10 @@ def _items(text: str) -> list[str]:
     """A list with commas, up to the bracket that closes it or a comment."""
     items, depth, start, end = [], 0, 0, len(text)
     for found in _BRACKETS.finditer(text):
-        depth += (found[0] in "([{<") - (found[0] in ")]}>")
+        if found[0] in "([{<":
+            depth += 1
+        elif found[0] in ")]}>":
+            depth -= 1
         if depth < 0 or found[0] == ";":
             end = found.start()
             break

@@ -1,6 +1,6 @@
 """What the reader makes of a MIR file. Offsets are into the text of `Program.source`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ptosched.amdgpu.isa.targets import Target
@@ -110,6 +110,9 @@ class Function(NamedTuple):
     blocks: Sequence[Block]
     ir: IRFunction
     live_ins: Span
+
+    def instructions(self) -> Iterator[Instruction]:
+        return (instruction for block in self.blocks for instruction in block.instructions)
 
 
 class Program(NamedTuple):

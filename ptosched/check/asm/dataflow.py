@@ -107,7 +107,8 @@ def _extent(code: Sequence[Instruction], index: int) -> tuple[int, int]:
     if "clause" in instruction.traits:
         return index, end + 1 + (instruction.operands[0].value or 0) % 64
     if "dealloc_vgprs" in instruction.text.lower() and code[end:] and "end" in code[end].traits:
-        return index - (index > 0 and "nop" in code[index - 1].traits), end + 1
+        has_nop = index > 0 and "nop" in code[index - 1].traits
+        return index - 1 if has_nop else index, end + 1
     for half in instruction.writes if "getpc" in instruction.traits else ():
         uses = (
             n for n in range(index + 1, len(code)) if half in code[n].reads and "@" in code[n].text

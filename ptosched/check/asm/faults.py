@@ -1,6 +1,7 @@
-"""What the checks can find, a class for each. amdgpu/messages.py has the words for them."""
+"""What the checks can find, a class for each, with its words."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from ptosched.amdgpu.isa.hazards import Rule
 from ptosched.amdgpu.isa.instruction import Instruction
@@ -12,6 +13,11 @@ class Fault:
 
     instruction: Instruction
     cause: Instruction | None
+    words: ClassVar[str]
+
+    @property
+    def message(self) -> str:
+        return self.words.format_map(vars(self))
 
 
 # Faults of one function
@@ -24,36 +30,49 @@ class MissingWait(Fault):
 @dataclass(frozen=True)
 class ReadBeforeLoad(MissingWait):
     register: str
+    words = "{register} is read while its load may be in flight"
 
 
 @dataclass(frozen=True)
 class WriteBeforeLoad(MissingWait):
     register: str
+    words = "{register} is overwritten while its load may be in flight"
 
 
 @dataclass(frozen=True)
 class ReturnBeforeLoad(MissingWait):
     register: str
+    words = "the function returns while {register} may be in flight"
 
 
 class IndexingBeforeLoad(MissingWait):
     """An indexed operand may be any register, and so one that is still loading."""
 
+    words = "a register is indexed while a load may be in flight"
+
 
 class AccessBeforeLdsFill(MissingWait):
     """The LDS is used before a load into it has arrived."""
+
+    words = "the LDS is used while a load into it may be in flight"
 
 
 class BarrierBeforeLdsStore(MissingWait):
     """Other waves go on to read what has not been written yet."""
 
+    words = "an LDS store may be in flight at this barrier"
+
 
 class BarrierBeforeAccess(MissingWait):
     """The same for any access, in code that has no waits to say which of them matter."""
 
+    words = "an access may be in flight at this barrier"
+
 
 class StoreBeforeScalarLoad(MissingWait):
     """A vector store may overtake a scalar load of the same bytes."""
+
+    words = "this store may overtake a scalar load that is in flight"
 
 
 @dataclass(frozen=True)
@@ -63,62 +82,87 @@ class TooClose(Fault):
     rule: Rule
     distance: int
 
+    @property
+    def message(self) -> str:
+        rule = self.rule
+        if not rule.states:
+            return f"{rule.name} needs {rule.remedy.format('vN')}"
+        unit = "wait state" if rule.states == 1 else "wait states"
+        return f"{rule.name} needs {rule.states} {unit}, and has {self.distance}"
+
 
 class UnsafeReplay(Fault):
     """Run again after a page fault, these memory instructions would see their own results."""
+
+    words = "this run of memory instructions is not safe to replay"
 
 
 # Faults of a new function against the one that it was made from
 
 
 class ControlFlowChanged(Fault):
-    pass
+    words = "the control flow has changed"
 
 
 class InstructionLost(Fault):
     """It is gone, or reads other values."""
 
+    words = "this instruction is lost, or reads other values"
+
 
 class InstructionAdded(Fault):
-    pass
+    words = "this instruction is new"
 
 
 @dataclass(frozen=True)
 class FinalValueChanged(Fault):
     register: str
+    words = "{register} holds another value at the block's end"
 
 
 class BoundaryCrossed(Fault):
-    pass
+    words = "an instruction has crossed this one"
 
 
 class AluWaitLost(Fault):
     """It is gone, or an instruction has crossed it."""
 
+    words = "this wait for the ALU has been dropped or crossed"
+
 
 class GroupBroken(Fault):
-    pass
+    words = "the group of this instruction is not whole"
 
 
 class StaleHint(Fault):
-    pass
+    words = "this hint counts instructions that have changed"
 
 
 class AliasesSwapped(Fault):
     """The two may touch the same bytes."""
 
+    words = "this access has passed one that may touch the same memory"
+
 
 class MemoryOrderChanged(Fault):
     """Another lane or wave may rely on the order in which the two are issued."""
+
+    words = "this access has passed one whose order others may rely on"
 
 
 class CompletionLost(Fault):
     """The input had completed `cause` here, and the output may not have."""
 
+    words = "an access that the input had completed here may still be in flight"
+
 
 class ScalarOrderChanged(Fault):
     """On gfx12, the order of these decides where s_wait_alu is needed."""
 
+    words = "this use of a scalar register has passed another"
+
 
 class SurroundingsChanged(Fault):
     """`instruction` may have hazards that no rule describes, so its neighbours had to stay."""
+
+    words = "the code near this instruction has changed"

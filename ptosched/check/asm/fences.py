@@ -51,7 +51,8 @@ class _Counter:
                 reaches.append((self.total - counts[name], math.inf if counts[name] else position))
                 self._waits.append(position)
             if any(counter.name == name for counter in instruction.counters):
-                self.total += instruction.event != ANY_EVENT
+                if instruction.event != ANY_EVENT:
+                    self.total += 1
                 self.stamps[instruction] = (self.total, position)
         self._reaches = list(accumulate(reaches, max))
 

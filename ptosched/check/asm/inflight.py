@@ -62,7 +62,7 @@ def check_waits(function: Function, assume_worst: bool = False) -> WaitCheck:
 
     def first(block: Block) -> _State:
         is_unknown = not (function.is_kernel if block.index == 0 else block.predecessors)
-        highest = {name: c.limit * is_unknown for name, c in counters.by_name.items()}
+        highest = {name: c.limit if is_unknown else 0 for name, c in counters.by_name.items()}
         return _State({}, highest, frozenset([None] if is_unknown else []))
 
     def through(block: Block, state: _State) -> _State:
@@ -109,9 +109,10 @@ class _Wave:
                 self._touch_anything(instruction)
             if "fixed" in instruction.traits:
                 self._hand_over(instruction)
-            for counter in self._counters.raised_by(instruction.event) if instruction.event else ():
+            for counter in self._counters.raised_by(instruction.event):
                 name, is_counted = counter.name, instruction.event != ANY_EVENT
-                self._total[name] += is_counted
+                if is_counted:
+                    self._total[name] += 1
                 raised = self._highest[name] + 1 if is_counted else counter.limit
                 self._highest[name] = min(raised, counter.limit)
                 is_watched = self._rules.assume_worst or instruction in self._rules.places
@@ -211,7 +212,9 @@ class _Wave:
         is_call = "call" in instruction.traits
         is_return = instruction.is_return
         is_barrier = instruction.name in ("s_barrier", "s_barrier_signal")
-        for name, flying in self._flying.items() if is_call or is_return or is_barrier else ():
+        if not (is_call or is_return or is_barrier):
+            return
+        for name, flying in self._flying.items():
             for op in reversed(list(flying)):
                 if op not in flying:
                     continue

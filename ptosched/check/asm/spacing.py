@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ptosched.amdgpu.asm.program import Block, Function
 from ptosched.amdgpu.isa.hazards import Rule
 from ptosched.amdgpu.isa.instruction import Instruction
-from ptosched.amdgpu.isa.operands import is_scalar
 from ptosched.amdgpu.isa.targets import facts
 from ptosched.check.asm.dataflow import Counterparts
 from ptosched.check.asm.faults import (
@@ -85,9 +84,13 @@ def certain_faults(distances: Distances) -> list[TooClose]:
 
 def unsafe_replays(function: Function) -> Iterator[UnsafeReplay]:
     """With XNACK, adjacent memory instructions of one kind may all be run again."""
+    if not (function.replays and function.is_allocated):
+        return
     for kind, adjacent in groupby(function.instructions(), lambda i: i.traits & {"smem", "vmem"}):
+        if not kind:
+            continue
         read, written = set[str](), set[str]()
-        for instruction in adjacent if kind and function.replays and function.is_allocated else ():
+        for instruction in adjacent:
             follows_load = bool(written)
             read.update(instruction.sources)
             written.update(instruction.writes)
@@ -102,12 +105,7 @@ def scalar_order_faults(
 ) -> Iterator[ScalarOrderChanged]:
     """For gfx12. Whether one needs s_wait_alu depends on all such instructions before it."""
     place = {instruction: position for position, instruction in enumerate(new.instructions)}
-    involved = [
-        i
-        for i in old.instructions
-        if i in counterparts
-        and (i.traits & {"vmem", "smem"} or any(map(is_scalar, i.sources + i.writes)))
-    ]
+    involved = [i for i in old.instructions if i in counterparts and i.uses_scalars]
     for earlier, later in pairwise(involved):
         if place[counterparts[later]] < place[counterparts[earlier]]:
             yield ScalarOrderChanged(later, earlier)

@@ -3,15 +3,15 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ptosched.amdgpu.mir.opcodes import opcode_facts
 from ptosched.amdgpu.mir.program import Block, Function, Instruction, Operand, Program
+from ptosched.check.mir.faults import Fault, Problem
 from ptosched.check.mir.memory import MemoryRules
 
 _KILLED = re.compile(r"\bkilled\s+")
-_NARROW_VCC = re.compile(r"(\bimplicit[a-z \t-]*\$vcc)_lo\b")
-BEFORE_THE_BLOCK = -1
+
+_BEFORE_THE_BLOCK = -1
 
 # Instructions in some order, each with its index in the input's block.
 Code = Sequence[tuple[int, Instruction]]
@@ -19,38 +19,30 @@ Code = Sequence[tuple[int, Instruction]]
 _Cell = tuple[str, int]
 
 
-class Fault(NamedTuple):
-    """`offset` is in the input."""
-
-    offset: int
-    problem: str
-
-
-def find_fault(before: Program, after: Program) -> Fault | None:
-    if _outline(before) != _outline(after):
-        return Fault(0, "text outside the instructions has changed")
-    for old, new in zip(before.functions, after.functions, strict=True):
-        memory = MemoryRules(old.ir)
-        for old_block, new_block in zip(old.blocks, new.blocks, strict=True):
-            texts = _texts(before, old_block), _texts(after, new_block)
-            if texts[0] == texts[1]:
-                continue
-            if fault := next(_block_faults(old, old_block, new_block, texts, memory), None):
-                return fault
+def find_fault(before: Program, after: Program, index: int) -> Fault | None:
+    """In the function of that index."""
+    old, new = before.functions[index], after.functions[index]
+    if _outline(before, old) != _outline(after, new):
+        return Fault(old.start, Problem.TEXT_CHANGED)
+    memory = MemoryRules(old.ir)
+    for old_block, new_block in zip(old.blocks, new.blocks, strict=True):
+        texts = _texts(before, old_block), _texts(after, new_block)
+        if texts[0] != texts[1] and (
+            fault := next(_block_faults(old, old_block, new_block, texts, memory), None)
+        ):
+            return fault
     return None
 
 
-def _outline(program: Program) -> tuple[list[str], list[int]]:
-    """The lines around the instructions, less comments, and how many blocks each function has."""
-    text, gaps, cursor = program.source.text, [], 0
-    for function in program.functions:
-        for block in function.blocks:
-            for instruction in block.instructions:
-                gaps.append(text[cursor : instruction.span.start])
-                cursor = instruction.span.end
-    lines = (line.strip() for gap in (*gaps, text[cursor:]) for line in gap.split("\n"))
+def _outline(program: Program, function: Function) -> list[str]:
+    """The embedded IR, and the lines around the function's instructions, less comments."""
+    text, gaps, cursor = program.source.text, [], function.start
+    for instruction in function.instructions():
+        gaps.append(text[cursor : instruction.span.start])
+        cursor = instruction.span.end
+    lines = (line.strip() for gap in gaps for line in gap.split("\n"))
     kept = [line for line in lines if line and not line.startswith((";", "/*"))]
-    return kept, [len(function.blocks) for function in program.functions]
+    return [function.ir.module.text, *kept]
 
 
 def _texts(program: Program, block: Block) -> list[str]:
@@ -66,37 +58,34 @@ def _block_faults(
 ) -> Iterator[Fault]:
     unmatched = defaultdict[str, deque[int]](deque)
     for index, text in enumerate(texts[0]):
-        unmatched[_essence(text)].append(index)
+        unmatched[_KILLED.sub("", text)].append(index)
     moved = []
     for text, instruction in zip(texts[1], new.instructions, strict=True):
-        if not (twins := unmatched[_essence(text)]):
-            yield Fault(old.start, f"this block has gained a {instruction.opcode}")
+        if not (copies := unmatched[_KILLED.sub("", text)]):
+            yield Fault(old.start, Problem.INSTRUCTION_ADDED, instruction.opcode)
             return
-        moved.append((twins.popleft(), instruction))
-    if lost := [index for twins in unmatched.values() for index in twins]:
-        yield Fault(old.instructions[min(lost)].span.start, "this instruction is lost")
+        moved.append((copies.popleft(), instruction))
+    if lost := [index for copies in unmatched.values() for index in copies]:
+        yield Fault(old.instructions[min(lost)].span.start, Problem.INSTRUCTION_LOST)
         return
     original = [pair for pair in enumerate(old.instructions) if not pair[1].is_debug]
     moved = [pair for pair in moved if not pair[1].is_debug]
-    for index, problem in (
+    for index, problem, subject in (
         *_crossings(function, original, moved),
-        *changed_dataflow(function, original, moved),
+        *_changed_dataflow(function, original, moved),
         *memory.unsafe_swaps(moved),
     ):
-        yield Fault(old.instructions[index].span.start, problem)
+        yield Fault(old.instructions[index].span.start, problem, subject)
 
 
-def _essence(text: str) -> str:
-    text = _KILLED.sub("", text)
-    return text if "INLINEASM" in text else _NARROW_VCC.sub(r"\1", text)
-
-
-def _crossings(function: Function, original: Code, moved: Code) -> Iterator[tuple[int, str]]:
-    latest = BEFORE_THE_BLOCK
+def _crossings(
+    function: Function, original: Code, moved: Code
+) -> Iterator[tuple[int, Problem, str]]:
+    latest = _BEFORE_THE_BLOCK
     for (expected, _), (index, instruction) in zip(original, moved, strict=True):
         latest = max(latest, index)
         if not expected == index == latest and (not function.classes or _stays(instruction)):
-            yield index, f"an instruction has crossed this {instruction.opcode}"
+            yield index, Problem.BOUNDARY_CROSSED, instruction.opcode
 
 
 def _stays(instruction: Instruction) -> bool:
@@ -106,19 +95,21 @@ def _stays(instruction: Instruction) -> bool:
     return not facts or facts.is_fixed or is_volatile or any("exec" in part for part in written)
 
 
-def changed_dataflow(function: Function, original: Code, moved: Code) -> Iterator[tuple[int, str]]:
+def _changed_dataflow(
+    function: Function, original: Code, moved: Code
+) -> Iterator[tuple[int, Problem, str]]:
     old, new = _Replay(function, original), _Replay(function, moved)
     for (index, cell), writer in old.reads.items():
         if writer is not None and new.reads.get((index, cell)) != writer:
-            yield index, f"this would read another value of {cell[0]}"
+            yield index, Problem.READ_CHANGED, cell[0]
     for cell, writer in old.writers.items():
         if writer is not None and new.writers[cell] != writer:
-            yield writer, f"this would no longer be the last write of {cell[0]}"
+            yield writer, Problem.LAST_WRITE_CHANGED, cell[0]
     for index, name in sorted(new.reads_after_kill - old.reads_after_kill):
-        yield index, f"this would read {name} after it is marked as killed"
+        yield index, Problem.READ_AFTER_KILL, name
     for (index, name), start in old.updates.items():
         if new.updates[index, name] != start:
-            yield index, f"this would write its part of {name} into another value"
+            yield index, Problem.PARTIAL_WRITE_MOVED, name
 
 
 class _Replay:
@@ -141,7 +132,7 @@ class _Replay:
         for operand in operands:
             if "undef" not in operand.flags and (operand.is_half or not operand.writes):
                 for cell in self._cells(operand):
-                    self.reads[index, cell] = self.writers.get(cell, BEFORE_THE_BLOCK)
+                    self.reads[index, cell] = self.writers.get(cell, _BEFORE_THE_BLOCK)
                     if cell in self._killed:
                         self.reads_after_kill.add((index, operand.name))
         for operand in operands:
@@ -151,7 +142,7 @@ class _Replay:
     def _write(self, index: int, results: Sequence[Operand]) -> None:
         for result in results:
             if result.lanes and "undef" not in result.flags:
-                self.updates[index, result.name] = self._starts.get(result.name, BEFORE_THE_BLOCK)
+                self.updates[index, result.name] = self._starts.get(result.name, _BEFORE_THE_BLOCK)
             else:
                 self._starts[result.name] = index
             if result.lanes and not result.flags.isdisjoint(("undef", "dead")):

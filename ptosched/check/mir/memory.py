@@ -14,6 +14,7 @@ from random import Random
 from ptosched.amdgpu.mir.embedded import Definition, IRFunction, is_definite, number
 from ptosched.amdgpu.mir.opcodes import opcode_facts
 from ptosched.amdgpu.mir.program import Instruction, MemoryOperand
+from ptosched.check.mir.faults import Problem
 
 _TRIALS = 8
 _WORD = 2**32
@@ -39,7 +40,9 @@ class MemoryRules:
         self._have_apart_scopes = cache(self._compare_scopes)
         self._have_apart_types = cache(self._compare_types)
 
-    def unsafe_swaps(self, moved: Sequence[tuple[int, Instruction]]) -> Iterator[tuple[int, str]]:
+    def unsafe_swaps(
+        self, moved: Sequence[tuple[int, Instruction]]
+    ) -> Iterator[tuple[int, Problem, str]]:
         """`moved` is a block in its new order, each instruction with its index in the old one."""
         code = dict(moved)
         placed: list[int] = []
@@ -52,7 +55,7 @@ class MemoryRules:
                 if "ordered" in (kind, _kind(code[other])) or not all(
                     self._are_apart(a, b) for a in instruction.memory for b in code[other].memory
                 ):
-                    yield other, f"this would pass a {instruction.opcode} that it has to follow"
+                    yield other, Problem.ALIASES_SWAPPED, instruction.opcode
                     return
             insort(placed, index)
             if kind != "load":

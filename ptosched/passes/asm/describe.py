@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ptosched.amdgpu.asm.program import Function
 from ptosched.amdgpu.isa.instruction import Address, Instruction
-from ptosched.amdgpu.isa.operands import VCC, Operand, file_of, is_scalar
+from ptosched.amdgpu.isa.operands import VCC, Operand, file_of
 from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.source import Source
 from ptosched.passes.asm.bundles import Bundle
@@ -161,7 +161,7 @@ class Describer:
             accesses=tuple(accesses),
             order=Order.EFFECT if self._is_effect(bundle) else Order.FREE,
             reason=reason,
-            text=first.text + " ..." * (last is not first),
+            text=first.text if last is first else f"{first.text} ...",
             origin=bundle,
         )
 
@@ -182,7 +182,4 @@ class Describer:
 
     def _is_effect(self, bundle: Bundle) -> bool:
         """On gfx12, whether s_wait_alu is needed hangs on the order of these, so that stays."""
-        return self._keeps_scalar_order and any(
-            not i.traits.isdisjoint(("vmem", "smem")) or any(map(is_scalar, i.sources + i.writes))
-            for i in bundle.instructions
-        )
+        return self._keeps_scalar_order and any(i.uses_scalars for i in bundle.instructions)

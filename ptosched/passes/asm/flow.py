@@ -92,10 +92,11 @@ def nearby(block: Block, position: int, reach: int, only_valus: bool) -> Iterato
             while left and 0 <= place < len(current.instructions):
                 yield current.instructions[place]
                 traits = current.instructions[place].traits
-                left -= "valu" in traits if only_valus else traits.isdisjoint(("hint", "wait"))
+                if "valu" in traits if only_valus else traits.isdisjoint(("hint", "wait")):
+                    left -= 1
                 place += step
-            for other in (current.successors if step > 0 else current.predecessors) if left else ():
-                if (other, left) not in seen:
+            for other in current.successors if step > 0 else current.predecessors:
+                if left and (other, left) not in seen:
                     seen.add((other, left))
                     pending.append((other, 0 if step > 0 else len(other.instructions) - 1, left))
 

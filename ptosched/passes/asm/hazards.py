@@ -94,7 +94,7 @@ class Hazards:
         self._allowed: dict[tuple[Rule, Instruction, Instruction], int] = {}
         self.explained: set[Instruction] = set()
         self._input = code = {block: block.instructions for block in function.blocks}
-        for block in function.blocks if self._rules else ():
+        for block in function.blocks:
             placed: list[Instruction] = []
             for second in block.instructions:
                 for rule, first, distance, nops in self._links(code, block, placed, second, 1):
@@ -150,7 +150,7 @@ class Hazards:
         """For the scheduler, with the region after `placed`. Other blocks count as in the input."""
         hazards: list[Hazard] = []
         latest: dict[tuple[Rule, str], tuple[int, Instruction]] = {}
-        for node, bundle in enumerate(bundles if self._rules else ()):
+        for node, bundle in enumerate(bundles):
             for second in bundle.instructions:
                 for rule, first, distance, _ in self._links(self._input, block, placed, second):
                     hazards.append(
@@ -175,7 +175,9 @@ class Hazards:
         """Blocks that are not padded yet can only grow, so looking back into them is safe."""
         code = {b: [i for bundle in bundles[b] for i in bundle.instructions] for b in bundles}
         run = _Run()
-        for block in self._function.blocks if self._rules or self._splits_runs else ():
+        if not (self._rules or self._splits_runs):
+            return code
+        for block in self._function.blocks:
             placed: list[Instruction] = []
             for bundle in bundles[block]:
                 padding = self._padding(code, block, placed, bundle)

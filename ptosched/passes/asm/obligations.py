@@ -147,7 +147,9 @@ def _with_feeders(blocks: set[Block]) -> set[Block]:
 def _phi_registers(function: Function) -> dict[Block, set[str]]:
     inputs = phi_inputs(function)
     needed: dict[Block, set[str]] = {}
-    for block in function.blocks if inputs else ():
+    if not inputs:
+        return needed
+    for block in function.blocks:
         phis = [i for target in block.successors for i in target.instructions if "phi" in i.traits]
         copied = {
             *inputs.get(block.label, ()),
@@ -257,7 +259,8 @@ class _Walk:
                 is_incidental |= _is_plain_load(flight.op)
             if counter in self._opaque:  # code out of sight may have left a load into any register
                 self._obligations.kept.add(wait)
-                self._opaque -= set() if count else {counter}
+                if not count:
+                    self._opaque.remove(counter)
 
     def _acquires(self, flight: Flight) -> frozenset[str]:
         """The gates at which it is due if it is an acquire. A flat load has a flight a unit."""

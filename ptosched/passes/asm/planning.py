@@ -219,5 +219,6 @@ def _with_valid_hints(code: dict[Block, list[Instruction]]) -> Code:
             left = reach - sum("valu" in i.traits for i in successor.instructions)
             if successor not in stale or left > stale[successor]:
                 stale[successor] = left
-                pending += [(successor, left)] if left > 0 else []
+                if left > 0:
+                    pending.append((successor, left))
     return {block: new if block in stale else block.instructions for block, new in code.items()}

@@ -1,22 +1,34 @@
-"""The pass: check the input's waits, reorder, put waits back, and check the result."""
+"""The pass: check the input's waits, reorder, put waits and padding back, and check the result.
 
+global_load_dword v1, ...            global_load_dword v1, ...
+s_waitcnt vmcnt(0)                   global_load_dword v2, ...
+v_mul_f32 v3, v1, v1          ->     s_waitcnt vmcnt(1)
+global_load_dword v2, ...            v_mul_f32 v3, v1, v1
+s_waitcnt vmcnt(0)                   s_waitcnt vmcnt(0)
+v_add_f32 v4, v3, v2                 v_add_f32 v4, v3, v2
+"""
+
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
-from ptosched.amdgpu.asm.program import Function, Obstacle, Program, Unschedulable
+from ptosched.amdgpu.asm.program import Block, Function, Obstacle, Program, Unschedulable
 from ptosched.amdgpu.asm.reader import read
+from ptosched.amdgpu.isa.instruction import ADDED, Instruction
 from ptosched.amdgpu.isa.targets import MODELS
 from ptosched.check.asm.compare import find_fault
 from ptosched.check.asm.faults import AccessBeforeLdsFill, Fault, MissingWait
 from ptosched.check.asm.inflight import check_waits
 from ptosched.check.asm.spacing import certain_faults, close_pairs, unsafe_replays
-from ptosched.ir.diagnostics import Log, note
+from ptosched.ir.checked import rewrite_checked
+from ptosched.ir.diagnostics import Diagnostic, Log, note
+from ptosched.ir.lines import Line, move_lines
 from ptosched.ir.passes import Outcome
-from ptosched.ir.source import Edit, Source
+from ptosched.ir.source import Edit, Source, Span
 from ptosched.passes.asm.flow import Live, live_out, register_use
-from ptosched.passes.asm.messages import describe
 from ptosched.passes.asm.planning import Code, Plan, Settings, plan_function
-from ptosched.passes.asm.rewrite import block_edit
 from ptosched.passes.asm.section import (
     Finding,
     FindingKind,
@@ -28,12 +40,14 @@ from ptosched.passes.asm.section import (
     summarise,
 )
 from ptosched.passes.asm.timing import Classes, length, simulate, with_trips
+from ptosched.sched.cost import Cost
 from ptosched.sched.model import Model
 from ptosched.sched.model_file import load_model
 from ptosched.sched.regions import Coverage
 from ptosched.sched.search.result import BlockResult, FunctionResult, RegionResult, ScheduleSection
 
 _MOST_WARNINGS = 10
+_COMMENT = re.compile(r";|//|/\*")
 
 
 @dataclass(frozen=True)
@@ -49,15 +63,19 @@ class Schedule:
         jobs = []
         for function in program.functions:
             model = model_named(self.model or function.target.model, MODELS)
-            jobs.append(Job(source, function, model, log, self.relaxed_memory))
+            jobs.append(_Job(source, function, model, log, self.relaxed_memory))
         for job in jobs:
             job.schedule(self.effort)
-        output = source.rewritten(edit for job in jobs for edit in job.edits())
-        if output is not source:
-            rewritten = read(output, program.mcpu, program.only_function).functions
-            passed = [job.check(new, output) for job, new in zip(jobs, rewritten, strict=True)]
-            if not all(passed):
-                output = source.rewritten(edit for job in jobs for edit in job.edits())
+        places = {job: place for place, job in enumerate(jobs)}
+        output, rejected = rewrite_checked(
+            source,
+            {job: job.edits() for job in jobs},
+            lambda text: read(text, program.mcpu, program.only_function),
+            lambda job, new: job.check(new.functions[places[job]], new.source),
+        )
+        for job, (status, warning) in rejected.items():
+            job.status = status
+            log.diagnostics.append(warning)
         for job in jobs:
             job.warn_of_faults(self.apply)
         results = [job.results() for job in jobs]
@@ -68,8 +86,15 @@ class Schedule:
         return Outcome(output if self.apply else source, sections)
 
 
-@dataclass
-class Job:
+class _Rejection(NamedTuple):
+    status: Status
+    warning: Diagnostic
+
+
+@dataclass(eq=False)
+class _Job:
+    """One function on its way through the pass: examined, planned, checked and reported."""
+
     source: Source
     function: Function
     model: Model
@@ -92,7 +117,7 @@ class Job:
 
     def schedule(self, effort: int) -> None:
         if self.function.obstacle:
-            self._leave_alone(self.function.obstacle)
+            self.log.diagnostics.append(self._leave_alone(self.function.obstacle))
             return
         try:
             self._live = live_out(self.function)
@@ -100,7 +125,7 @@ class Job:
             settings = Settings(effort, self.relaxed_memory, self._must_assume_worst())
             self.plan = plan_function(self.source, self.function, self.model, settings, self._live)
         except Unschedulable as error:
-            self._leave_alone(error.obstacle)
+            self.log.diagnostics.append(self._leave_alone(error.obstacle))
             return
         self._note_what_stays(self.plan)
         if self.faults:
@@ -108,11 +133,10 @@ class Job:
         else:
             self.status = "scheduled" if self._is_gain(self.plan) else "no-gain"
 
-    def _leave_alone(self, obstacle: Obstacle) -> None:
-        self.status = "left-alone"
+    def _leave_alone(self, obstacle: Obstacle) -> Diagnostic:
         message = f"'{self.function.name}' is left as it is: {obstacle.reason}"
-        self.log.warning(self.source.locate(obstacle.offset), message)
         self.findings.append(Finding("left-alone", self.source.line(obstacle.offset), message))
+        return Diagnostic("warning", self.source.locate(obstacle.offset), message)
 
     def _examine(self) -> None:
         waits, line = check_waits(self.function), self.source.line
@@ -123,7 +147,7 @@ class Job:
             kind: FindingKind = "missing-wait" if isinstance(fault, MissingWait) else "hazard"
             place = line(fault.instruction.start)
             earlier = line(fault.cause.start) if fault.cause else 0
-            self.findings.append(Finding(kind, place, describe(fault), earlier))
+            self.findings.append(Finding(kind, place, fault.message, earlier))
         for wait in waits.needless:
             message = f"'{wait.text}' has nothing to wait for"
             self.findings.append(Finding("needless-wait", line(wait.start), message))
@@ -153,29 +177,27 @@ class Job:
                 self.log.remark(self.source.locate(cause.start), message)
 
     def _is_gain(self, plan: Plan) -> bool:
-        """Registers over the limit come first, and then cycles, with loops weighing more."""
         regions = [region for results in plan.regions.values() for region in results]
-        if any(r.changed and r.after.excess < r.before.excess for r in regions):
-            return True
-        costs = [self._costs(code) for code in (self._input, plan.code)]
-        return costs[1] != costs[0] and all(map(int.__le__, costs[1], costs[0]))
+        before = self._cost(self._input, sum(r.before.excess for r in regions if r.changed))
+        after = self._cost(plan.code, sum(r.after.excess for r in regions if r.changed))
+        return after.beats(before)
 
-    def _costs(self, code: Code) -> list[int]:
-        """The model has no figure for a hint, so one that is lost counts as a cycle."""
+    def _cost(self, code: Code, excess: int) -> Cost:
+        """Run once, and with a few trips of each loop."""
         once = [instruction for instructions in code.values() for instruction in instructions]
         looped = list(with_trips(code))
-        return [
-            length(simulate(run, self._classes)) - sum("hint" in i.traits for i in run)
-            for run in ([once] if len(looped) == len(once) else [once, looped])
-        ]
+        with_loops = (self._cycles(looped),) if len(looped) > len(once) else ()
+        return Cost(self._cycles(once), (excess,), other_cycles=with_loops)
+
+    def _cycles(self, run: Sequence[Instruction]) -> int:
+        """The model has no figure for a hint, so one that is lost counts as a cycle."""
+        return length(simulate(run, self._classes)) - sum("hint" in i.traits for i in run)
 
     def edits(self) -> list[Edit]:
         changed = ((b, new) for b, new in self._output.items() if list(new) != b.instructions)
-        return [block_edit(self.source, block, new) for block, new in changed]
+        return [_block_edit(self.source, block, new) for block, new in changed]
 
-    def check(self, new: Function, output: Source) -> bool:
-        if self._output is self._input:
-            return True
+    def check(self, new: Function, output: Source) -> _Rejection | None:
         try:
             fault = find_fault(
                 self.function,
@@ -184,15 +206,13 @@ class Job:
                 assume_worst=self._must_assume_worst(),
             )
         except Unschedulable as error:
-            self._leave_alone(error.obstacle)
-            return False
-        if fault:
-            text = output if fault.instruction in new.instructions() else self.source
-            name = self.function.name
-            message = f"the new order failed its check, so '{name}' is kept: {describe(fault)}"
-            self.log.warning(text.locate(fault.instruction.start), message)
-            self.status = "check-failed"
-        return not fault
+            return _Rejection("left-alone", self._leave_alone(error.obstacle))
+        if not fault:
+            return None
+        text = output if fault.instruction in new.instructions() else self.source
+        name, place = self.function.name, text.locate(fault.instruction.start)
+        message = f"the new order failed its check, so '{name}' is kept: {fault.message}"
+        return _Rejection("check-failed", Diagnostic("warning", place, message))
 
     def warn_of_faults(self, applied: bool) -> None:
         is_mended = applied and self.status == "repaired"
@@ -200,7 +220,7 @@ class Job:
         locate = self.source.locate
         for fault in faults[:_MOST_WARNINGS]:
             notes = [note(locate(fault.cause.start), "it is issued here")] if fault.cause else []
-            message = describe(fault)
+            message = fault.message
             if is_mended:
                 message += "; the output mends this"
             self.log.warning(locate(fault.instruction.start), message, *notes)
@@ -237,3 +257,16 @@ class Job:
             findings=sorted(self.findings, key=lambda finding: finding.line),
         )
         return FunctionResult(name, target.name, self.model, blocks, coverage), waits
+
+
+def _block_edit(source: Source, block: Block, new: Sequence[Instruction]) -> Edit:
+    old, lines = block.instructions, []
+    for instruction in old:
+        found = _COMMENT.search(source.text, *instruction.line)
+        comment = Span(found.start(), instruction.line.end) if found else None
+        lines.append(Line(instruction.lead, instruction.line, comment))
+    follows_label = source.line_start(old[-1].start) != old[-1].line.start
+    indent = "\t" if follows_label else source.indent(old[-1].start)
+    places = {instruction: place for place, instruction in enumerate(old)}
+    order = [i.text if i.start == ADDED else places[i] for i in new]
+    return move_lines(source, lines, order, indent)

@@ -124,7 +124,7 @@ def advance(
     if counts := board.needs(bundle.instructions):
         board.wait(counts)
         machine.wait(counts)
-        padding -= padding > 0
+        padding = max(0, padding - 1)
     machine.now += padding
     first, last = None, 0
     for instruction in bundle.instructions:

@@ -90,7 +90,8 @@ class Scoreboard:
             self._drop([flight for flight in self._stamps if flight.op.loaded])
         for counter in instruction.counters:
             event = instruction.event
-            self._issued[counter.name] += event not in counter.doubtful
+            if event not in counter.doubtful:
+                self._issued[counter.name] += 1
             if (
                 instruction.loaded
                 or instruction in self._obligations.watched
@@ -186,7 +187,7 @@ def insert_waits(
         """Each bundle with the wait before it, and last the wait at the end, if no branch is."""
         bundles = code[block]
         has_branch = bool(bundles and bundles[-1].instructions[-1].ends_block)
-        for bundle in [*bundles, None][: len(bundles) + (not has_branch)]:
+        for bundle in bundles if has_branch else [*bundles, None]:
             counts = board.needs(bundle.instructions) if bundle else {}
             if bundle is None or (has_branch and bundle is bundles[-1]):
                 for name, count in exit_needs(board, obligations, block).items():
@@ -209,7 +210,8 @@ def insert_waits(
             if counts:
                 written = bundle.fillers if bundle else _last_fillers(block, code[block])
                 result[block] += (Bundle((wait,)) for wait in _spell(function, counts, written))
-            result[block] += [bundle] if bundle else []
+            if bundle:
+                result[block].append(bundle)
     return result
 
 

@@ -1,4 +1,4 @@
-"""MIR instructions as the scheduler sees them. Memory order is in ordering.py."""
+"""MIR instructions as the scheduler sees them. Memory order is in aliasing.py."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -34,11 +34,10 @@ class Describer:
     def __init__(self, source: Source, function: Function, model: Model) -> None:
         self._source, self._function, self._model = source, function, model
         cuts = defaultdict[str, set[int]](set)
-        for block in function.blocks:
-            for instruction in block.instructions:
-                for operand in () if instruction.is_debug else instruction.operands:
-                    if operand.lanes:
-                        cuts[operand.name].update((operand.lanes.start, operand.lanes.stop))
+        for instruction in function.instructions():
+            for operand in instruction.operands:
+                if operand.lanes and not instruction.is_debug:
+                    cuts[operand.name].update((operand.lanes.start, operand.lanes.stop))
         self._pieces = {name: self._cut(name, cuts[name]) for name in function.classes}
         self._effects: dict[Operand, tuple[list[Reg], list[Reg]]] = {}
 

@@ -102,12 +102,14 @@ def _segments(
                 named = (r for r in results if r.name == name and lanes.start in (r.lanes or lanes))
                 if result := next(named, None):
                     is_early = "early-clobber" in result.flags and reg not in instr.uses
-                    yield name, Segment(now - is_early, end, lanes)
+                    yield name, Segment(now - 1 if is_early else now, end, lanes)
         until = 2 * (first + held_until[index]) + 2 if index in held_until else now
         for reg in instr.uses:
             if reg.pressure_set:
                 ends[reg] = max(ends.get(reg, 0), now if reg in instr.defs else until)
-    for reg, end in ends.items() if instrs else ():
+    if not instrs:
+        return
+    for reg, end in ends.items():
         name, lanes = piece_of(reg)
         yield name, Segment(2 * first, end, lanes)
 

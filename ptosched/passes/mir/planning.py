@@ -11,6 +11,7 @@ from ptosched.passes.mir.describe import Describer, instruction_of
 from ptosched.passes.mir.liveness import live_before, live_out_of_blocks
 from ptosched.passes.mir.occupancy import limits_for, waves_with
 from ptosched.passes.mir.search import Option, RegionSearch
+from ptosched.sched.cost import Cost
 from ptosched.sched.instr import Instr, Reg
 from ptosched.sched.model import Model
 from ptosched.sched.regions import Coverage, Region, split
@@ -36,7 +37,11 @@ class Choice(NamedTuple):
     def cycles(self) -> int:
         return sum(option.cycles for option in self.options)
 
-    def bulk(self) -> tuple[int, int]:
+    def cost(self, limits: Mapping[str, int]) -> Cost:
+        return Cost(self.cycles, (sum(option.excess(limits) for option in self.options),))
+
+    def register_rank(self) -> tuple[int, int]:
+        """Sorts by the most waves, and then by the fewest vector registers."""
         return -self.waves, self.registers["vgpr"] + self.registers["agpr"]
 
     def peak(self, bank: str) -> int:
@@ -57,7 +62,7 @@ class OccupancySearch:
         tried = [given, *self._descent(ceiling, given)]
         if len(tried) == 2 and tried[-1].waves == ceiling == given.waves:
             return tried[-1]
-        leanest = min(tried, key=Choice.bulk)
+        leanest = min(tried, key=Choice.register_rank)
         if leanest.waves < ceiling:
             leanest = self._with_fewer_registers(leanest)
             tried += leanest, *self._descent(leanest.waves, leanest)
@@ -73,7 +78,7 @@ class OccupancySearch:
         """With at least so many waves, which one of `tried` has."""
         rivals = [choice for choice in tried if choice.waves >= waves]
         room = limits_for(self._function, waves, rivals[0].registers)
-        best = min(rivals, key=lambda r: (sum(each.excess(room) for each in r.options), r.cycles))
+        best = min(rivals, key=lambda rival: rival.cost(room).rank)
         return self._with_fewer_cycles(best, waves)
 
     def _one_step_down(self, choice: Choice) -> int:
@@ -101,9 +106,11 @@ class OccupancySearch:
         fitting = [[o for o in search.options if not o.excess(room)] for search in self._searches]
         swaps = [(index, option) for index, options in enumerate(fitting) for option in options]
         swaps.sort(key=lambda swap: swap[1].peaks["vgpr"] - best.options[swap[0]].peaks["vgpr"])
-        for index, option in swaps[: self._tries // 2] if all(fitting) else ():
+        if not all(fitting):
+            return best
+        for index, option in swaps[: self._tries // 2]:
             if option is not best.options[index]:
-                best = min(self._swapped(best, index, option), best, key=Choice.bulk)
+                best = min(self._swapped(best, index, option), best, key=Choice.register_rank)
         return best
 
     def _with_fewer_cycles(self, best: Choice, waves: int) -> Choice:

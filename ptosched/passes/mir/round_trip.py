@@ -18,7 +18,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ptosched.amdgpu.mir.program import Argument, Function, Instruction, Program
+from ptosched.amdgpu.mir.program import Argument, Function, Program
 from ptosched.ir.source import Edit, Source, Span
 
 # The place of hidden_dynamic_lds_size among the implicit arguments, from code object version 5 on.
@@ -50,14 +50,18 @@ class Loss(NamedTuple):
     advice: str
 
 
-def narrow_vcc_suffixes(instruction: Instruction) -> Iterator[Span]:
+def with_whole_vcc(program: Program) -> Source:
     """For wave32, llc prints an implicit $vcc_lo where its own reader insists on $vcc."""
-    if instruction.opcode.startswith("INLINEASM"):
-        return  # Its operands mean exactly what they name.
-    for operand, place in zip(instruction.operands, instruction.places, strict=True):
-        if operand.name == "$vcc_lo" and "implicit" in operand.text:
-            start = place + operand.text.index("_lo")
-            yield Span(start, start + len("_lo"))
+    edits = []
+    for function in program.functions:
+        for instruction in function.instructions():
+            if instruction.opcode.startswith("INLINEASM"):
+                continue  # Its operands mean exactly what they name.
+            for operand, place in zip(instruction.operands, instruction.places, strict=True):
+                if operand.name == "$vcc_lo" and "implicit" in operand.text:
+                    start = place + operand.text.index("_lo")
+                    edits.append(Edit(start, start + len("_lo"), ()))
+    return program.source.rewritten(edits)
 
 
 def with_padding_kept(program: Program) -> Source:
@@ -147,11 +151,7 @@ def _places_of_ids(source: Source, function: Function) -> list[Span] | None:
     if not function.blocks:
         return None
     entry, *others = function.blocks
-    is_reentered = any(
-        entry.number in instruction.branches_to
-        for block in function.blocks
-        for instruction in block.instructions
-    )
+    is_reentered = any(entry.number in each.branches_to for each in function.instructions())
     if is_reentered or not all(map(_SGPR.fullmatch, names)):
         return None
     if any(any(_naming(source, block.live_ins, names)) for block in others):

@@ -1,8 +1,14 @@
-"""The pass: reorder each region for latency, within the registers that keep the occupancy."""
+"""The pass: reorder each region for latency, within the registers that keep the occupancy.
+
+%1 = GLOBAL_LOAD_DWORD %from         %1 = GLOBAL_LOAD_DWORD %from
+GLOBAL_STORE_DWORD %1, %to     ->    %2 = GLOBAL_LOAD_DWORD %from, 128
+%2 = GLOBAL_LOAD_DWORD %from, 128    GLOBAL_STORE_DWORD %1, %to
+GLOBAL_STORE_DWORD %2, %to, 128      GLOBAL_STORE_DWORD %2, %to, 128
+"""
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,14 +16,20 @@ from ptosched.amdgpu.isa.targets import MODELS
 from ptosched.amdgpu.mir.program import Block, Function, Instruction, Program
 from ptosched.amdgpu.mir.reader import read
 from ptosched.check.mir.compare import find_fault
+from ptosched.ir.checked import rewrite_checked
 from ptosched.ir.diagnostics import Log, note
+from ptosched.ir.lines import Line, move_lines
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Edit, Source, Span
 from ptosched.passes.mir.describe import instruction_of
 from ptosched.passes.mir.planning import Planner
-from ptosched.passes.mir.round_trip import losses, narrow_vcc_suffixes, with_padding_kept
+from ptosched.passes.mir.round_trip import (
+    losses,
+    with_padding_kept,
+    with_whole_vcc,
+)
 from ptosched.sched.model_file import load_model
-from ptosched.sched.search.result import FunctionResult, RegionResult, ScheduleSection
+from ptosched.sched.search.result import FunctionResult, ScheduleSection
 
 _DIRECTIVES = ("SCHED_GROUP_BARRIER", "IGLP_OPT")
 _KILLED = re.compile(r"killed[ \t]+")
@@ -33,23 +45,31 @@ class Schedule:
     def run(self, program: Program, log: Log) -> Outcome:
         given, program = program, self._made_safe_for_llc(program, log)
         source, names, model_named = program.source, set(program.function_names), cache(load_model)
-        planners = []
-        for function in program.functions:
+        planners: dict[int, Planner] = {}
+        for index, function in enumerate(program.functions):
             if function.name in names:
                 _warn_of_surprises(source, function, log)
                 model = model_named(self.model or function.target.model, MODELS)
-                planners.append(Planner(source, function, model, self.effort))
-        results = [planner.scheduled() for planner in planners]
-        output = rewritten(program, results)
-        if output is not source and (
-            fault := find_fault(program, read(output, program.mcpu, None))
-        ):
-            problem = f"the new order failed its check, so the input's is kept: {fault.problem}"
+                planners[index] = Planner(source, function, model, self.effort)
+        results = {index: planner.scheduled() for index, planner in planners.items()}
+
+        @cache
+        def read_again(text: Source) -> Program:
+            return program if text is source else read(text, program.mcpu, None)
+
+        output, rejected = rewrite_checked(
+            source,
+            {n: list(_edits(source, program.functions[n], results[n])) for n in results},
+            read_again,
+            lambda index, new: find_fault(program, new, index),
+        )
+        for index, fault in rejected.items():
+            problem = f"the new order failed its check, so the input's is kept: {fault.message}"
             log.warning(source.locate(fault.offset), problem)
-            results = [planner.unchanged() for planner in planners]
-            output = rewritten(program, results)
-        section = ScheduleSection(self.apply, results)
-        return Outcome(output if self.apply else given.source, [section])
+            results[index] = planners[index].unchanged()
+        section = ScheduleSection(self.apply, list(results.values()))
+        output = with_whole_vcc(read_again(output)) if self.apply else given.source
+        return Outcome(output, [section])
 
     def _made_safe_for_llc(self, given: Program, log: Log) -> Program:
         """What llc would get wrong, and cannot be mended, stops a run that writes MIR."""
@@ -70,7 +90,7 @@ class Schedule:
 
 def _warn_of_surprises(source: Source, function: Function, log: Log) -> None:
     name, chip = function.name, function.target.name
-    code = [instruction for block in function.blocks for instruction in block.instructions]
+    code = list(function.instructions())
     if function.stated_chip not in ("", chip):
         problem = f"'{name}' is compiled for {function.stated_chip}, but scheduled for {chip}"
         log.warning(source.locate(function.start), problem)
@@ -85,41 +105,25 @@ def _warn_of_surprises(source: Source, function: Function, log: Log) -> None:
         log.warning(source.locate(directive.span.start), problem)
 
 
-def rewritten(program: Program, results: Sequence[FunctionResult]) -> Source:
-    """Every function is made readable for llc, whether or not it has a result."""
-    scheduled = {result.name: result.blocks for result in results}
-    edits: list[Edit] = []
-    for function in program.functions:
-        for index, block in enumerate(function.blocks):
-            regions = scheduled[function.name][index].regions if function.name in scheduled else ()
-            edits += _block_edits(program.source, block, [r for r in regions if r.changed])
-    return program.source.rewritten(edits)
+def _edits(source: Source, function: Function, result: FunctionResult) -> Iterator[Edit]:
+    for block, scheduled in zip(function.blocks, result.blocks, strict=True):
+        for region in scheduled.regions:
+            if region.changed:
+                old = [_line(source, block, instruction_of(each)) for each in region.problem.instrs]
+                yield move_lines(source, old, region.after.order, indent="")
 
 
-def _block_edits(source: Source, block: Block, regions: Sequence[RegionResult]) -> Iterator[Edit]:
-    moved: set[Span] = set()
-    for region in regions:
-        instructions = list(map(instruction_of, region.problem.instrs))
-        moved.update(instruction.span for instruction in instructions)
-        slots = [_lines(source, block, instruction) for instruction in instructions]
-        for slot, node in zip(slots, region.after.order, strict=True):
-            cuts = [*_kill_flags(instructions[node]), *narrow_vcc_suffixes(instructions[node])]
-            yield Edit(*slot, list(_without(slots[node], sorted(cuts))))
-    for instruction in block.instructions:
-        if instruction.span not in moved:
-            yield from (Edit(*cut, ()) for cut in narrow_vcc_suffixes(instruction))
-
-
-def _lines(source: Source, block: Block, instruction: Instruction) -> Span:
+def _line(source: Source, block: Block, instruction: Instruction) -> Line:
     """An instruction takes along the comments above it and the debug instructions below it."""
-    start = source.line_start(instruction.span.start)
-    while _COMMENT.match(source.text, above := source.line_start(start - 1)):
-        start = above
+    lead = start = source.line_start(instruction.span.start)
+    while _COMMENT.match(source.text, above := source.line_start(lead - 1)):
+        lead = above
     code = block.instructions
     following = bisect_right(code, instruction.span, key=lambda each: each.span)
     while following < len(code) and code[following].is_debug:
         following += 1
-    return Span(start, source.line_end(code[following - 1].span.end))
+    end = source.line_end(code[following - 1].span.end)
+    return Line(lead, Span(start, end), cuts=list(_kill_flags(instruction)))
 
 
 def _kill_flags(instruction: Instruction) -> Iterator[Span]:
@@ -127,11 +131,3 @@ def _kill_flags(instruction: Instruction) -> Iterator[Span]:
     for operand, place in zip(instruction.operands, instruction.places, strict=True):
         if "killed" in operand.flags and (found := _KILLED.search(operand.text)):
             yield Span(place + found.start(), place + found.end())
-
-
-def _without(whole: Span, cuts: Sequence[Span]) -> Iterator[Span]:
-    start = whole.start
-    for cut in cuts:
-        yield Span(start, cut.start)
-        start = cut.end
-    yield Span(start, whole.end)

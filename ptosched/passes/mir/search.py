@@ -7,10 +7,10 @@ loads it keeps together, as a clause.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import partial
 from typing import NamedTuple
 
 from ptosched.passes.mir.hoisting import hoisted
+from ptosched.sched.cost import Cost
 from ptosched.sched.graph import ranks
 from ptosched.sched.pressure import follow
 from ptosched.sched.search import Budget, schedule
@@ -40,8 +40,8 @@ class Option(NamedTuple):
     def excess(self, limits: Mapping[str, int]) -> int:
         return sum(max(0, self.peaks[bank] - limit) for bank, limit in limits.items())
 
-    def rating(self, limits: Mapping[str, int]) -> tuple[int, int]:
-        return self.excess(limits), self.cycles
+    def cost(self, limits: Mapping[str, int]) -> Cost:
+        return Cost(self.cycles, (self.excess(limits),))
 
 
 class RegionSearch:
@@ -67,36 +67,40 @@ class RegionSearch:
             if all(limits[bank] <= n for bank, n in old_limits.items()) and not old.excess(limits):
                 return old
         problem, best = self._under(limits), self.given
-        if best.rating(limits) > (0, problem.timing.bound().cycles):
+        if Cost(problem.timing.bound().cycles, (0,)).beats(best.cost(limits)):
             best = self._search(problem)
         self._last = dict(limits), best if best is self.given else self._clustered(best, limits)
         return self._last[1]
 
     def _search(self, problem: Problem) -> Option:
-        rating = partial(Option.rating, limits=problem.limits)
+        def rank(option: Option) -> tuple[int, ...]:
+            return option.cost(limits).rank
+
+        limits = problem.limits
         is_large = problem.graph.size > _LARGE_REGION * self._effort
-        if rating(min(self.options, key=rating))[0] or not (self._last or is_large):
+        if min(self.options, key=rank).excess(limits) or not (self._last or is_large):
             share = 1 if self.given.excess(problem.limits) else _SHARE_OF_BUDGET
             found = schedule(problem, Budget.of(self._effort, share))
             self._option(Candidate(found.strategy, list(found.after.order), found.reasons))
-        fastest = min(self.options, key=rating)
-        reserves = [self.given] if rating(self.given)[0] == rating(fastest)[0] else []
+        fastest = min(self.options, key=rank)
+        reserves = [self.given] if self.given.excess(limits) == fastest.excess(limits) else []
         if fastest is not self.given and not (is_large and reserves):
             reserves.append(fastest)
         rivals = []
         for order in (reserve.candidate.order for reserve in reserves):
             for name, priority in _priorities(problem, order)[: 1 if is_large else None]:
                 rivals.append(self._option(hoisted(problem, name, order, priority)))
-        return min(self.given, *rivals, fastest, key=rating)
+        return min(self.given, *rivals, fastest, key=rank)
 
     def _clustered(self, best: Option, limits: Mapping[str, int]) -> Option:
         problem = self._problem
-        ceiling = best.excess(limits), int(best.cycles * (1 + _PRICE_OF_CLUSTERS)) + 1
+        ceiling = Cost(int(best.cycles * (1 + _PRICE_OF_CLUSTERS)) + 1, (best.excess(limits),))
 
         def first_affordable(orders: Iterable[list[int]], otherwise: Option) -> Option:
             for order in orders:
                 option = self._option(best.candidate._replace(order=order))
-                if self.given.rating(limits) > option.rating(limits) <= ceiling:
+                cost = option.cost(limits)
+                if cost.beats(self.given.cost(limits)) and not ceiling.beats(cost):
                     return option
             return otherwise
 
@@ -143,7 +147,8 @@ def scalar_loads_first(problem: Problem, order: Sequence[int]) -> list[int]:
             after_a_load.add(node)
         elif kind in MEMORY_CLASSES:
             after_a_load.add(node)
-            first += [node] * (kind == "smem")
+            if kind == "smem":
+                first.append(node)
     return depth_first(problem, [*first, *order], deepest_first=False)
 
 
@@ -172,13 +177,15 @@ def _stretches(problem: Problem, order: Sequence[int], longest: int) -> Iterator
         must_follow = any(earlier in behind for earlier, _ in problem.graph.predecessors[node])
         if _is_load(problem, node):
             if must_follow or step.cycle > deadline or len(places) == longest:
-                yield from [(places[0], places[-1])] if places else ()
+                if places:
+                    yield places[0], places[-1]
                 places, behind = [], set()
             places.append(place)
             deadline = step.cycle + problem.instrs[node].sched_class.latency // _NEAR
         if must_follow or _is_load(problem, node):
             behind.add(node)
-    yield from [(places[0], places[-1])] if places else ()
+    if places:
+        yield places[0], places[-1]
 
 
 def _is_load(problem: Problem, node: int) -> bool:
