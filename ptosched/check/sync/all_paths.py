@@ -7,17 +7,26 @@ doubt about its buffer, which longer runs then look into.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from ptosched.check.sync.findings import Race
+from ptosched.check.sync.findings import Gap, Limit, Race
 from ptosched.check.sync.hazards import Rules, Touch
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Event, Footprint, Issue, shared_bytes
 from ptosched.ir.ops import Op, Value
-from ptosched.pto.pipes.outline import Action, Body, Exit, Order, Outline, Repeat, Statement
+from ptosched.pto.pipes.outline import (
+    Action,
+    Body,
+    Exit,
+    Order,
+    Outline,
+    Repeat,
+    Statement,
+    highest_first,
+)
 from ptosched.pto.pipes.pipetable import ALL, PIPES, Route
 from ptosched.pto.pipes.signals import Barrier, Flag, Lock
 from ptosched.pto.pipes.work import Step
@@ -61,24 +70,17 @@ class Observations:
         return seen
 
 
-class Obstacle(NamedTuple):
-    """Why all paths cannot be followed at once."""
-
-    op: Op
-    reason: str
-    unbalanced: bool = False
-
-
 class Survey(NamedTuple):
     suspects: list[Race]
     doubted: list[Op]
     """Steps that may share a buffer with an unordered one, where only addresses can tell."""
-    obstacle: Obstacle | None
+    obstacle: Gap | None
+    """Why all paths could not be followed at once."""
 
 
 class _ObstacleError(Exception):
-    def __init__(self, obstacle: Obstacle) -> None:
-        self.obstacle = obstacle
+    def __init__(self, op: Op, limit: Limit) -> None:
+        self.obstacle = Gap(op, limit)
 
 
 def survey(outlines: list[Outline], observations: Observations, rules: Rules) -> Survey:
@@ -93,31 +95,26 @@ def survey(outlines: list[Outline], observations: Observations, rules: Rules) ->
 
 def _survey(outline: Outline, observations: Observations, rules: Rules) -> Survey:
     if outline.unstructured:
-        return Survey([], [], Obstacle(outline.unstructured[0], "it has blocks that jump"))
+        return Survey([], [], Gap(outline.unstructured[0], Limit.JUMPS))
     flow = _Flow(outline)
     try:
         end = flow.body(outline.top, dict.fromkeys(PIPES, 0))
         if any(isinstance(key, tuple) for key in end):
-            return Survey([], [], Obstacle(outline.function, "a flag is left set", unbalanced=True))
+            return Survey([], [], Gap(outline.function, Limit.MAYBE_LEFT_SET))
     except _ObstacleError as error:
         return Survey([], [], error.obstacle)
-    candidates = _Conflicts(outline, observations, rules)
+    conflicts = _Conflicts(outline, observations, rules)
     suspects: list[Race] = []
     doubted: list[Op] = []
     for number, unfinished in sorted(flow.unfinished.items()):
         step = outline.sites[number].step
         if step.pipe in rules.in_order:
             unfinished &= ~outline.on_pipe[step.pipe]
-        suspects += filter(None, [candidates.race(number, unfinished)])
-        doubted += [step.op] * candidates.is_doubted(number, unfinished)
+        if race := conflicts.race(number, unfinished):
+            suspects.append(race)
+        if conflicts.is_doubted(number, unfinished):
+            doubted.append(step.op)
     return Survey(suspects, doubted, None)
-
-
-def _numbers(steps: int) -> Iterator[int]:
-    """Highest first."""
-    while steps:
-        yield (number := steps.bit_length() - 1)
-        steps ^= 1 << number
 
 
 class _Steps:
@@ -174,7 +171,7 @@ class _Conflicts:
             writes = access.writes or access.footprint.memory[0] == "l0c"
             for steps in self._near[access.footprint]:
                 candidates |= steps.against(writes)
-        for other in islice(_numbers(candidates & unfinished), _MAX_PAIRS_PER_STEP):
+        for other in islice(highest_first(candidates & unfinished), _MAX_PAIRS_PER_STEP):
             earlier = self._seen[other]
             if seen and earlier and (race := self._race(earlier.issue, seen.issue)):
                 return race
@@ -197,7 +194,7 @@ class _Conflicts:
                 same = a.footprint.memory == b.footprint.memory
                 shared = shared_bytes(a.footprint, b.footprint) if same else None
                 if shared and self._rules.conflict(earlier, later):
-                    return Race(False, earlier, later, shared, None)
+                    return Race(earlier, later, shared, sure=False)
         return None
 
 
@@ -243,7 +240,7 @@ class _Flow:
         if callee and any(
             isinstance(self._outline.kernel.signal(op), Flag) for op in callee.walk()
         ):
-            raise _ObstacleError(Obstacle(action.op, "a function that it calls has flags"))
+            raise _ObstacleError(action.op, Limit.CALLEE_HAS_FLAGS)
         steps = [site.step for site in self._outline.sites[action.first : action.end]]
         # The steps of a call or a vector scope stand for code that orders itself.
         together = bool(callee or action.op.regions)
@@ -270,17 +267,14 @@ class _Flow:
             if signal.pipe != "S":
                 _learn(state, signal.pipe, 0 if signal.pipe == ALL else unfinished(signal.pipe))
         elif signal is None or isinstance(signal.id, Value):
-            raise _ObstacleError(Obstacle(order.op, "ids are computed at run time"))
+            raise _ObstacleError(order.op, Limit.RUN_TIME_IDS)
         elif isinstance(signal, Lock):
             if not signal.gets:
                 state[signal.id] = state.get(signal.id, -1) & unfinished(signal.pipe)
             elif not signal.lazy:
                 _learn(state, signal.pipe, state.get(signal.id, -1))
         elif signal.sets == ((key := (signal.route, signal.id)) in state):
-            problem = (
-                f"only the conditions tell if this flag is {'clear' if signal.sets else 'set'}"
-            )
-            raise _ObstacleError(Obstacle(order.op, problem, unbalanced=True))
+            raise _ObstacleError(order.op, Limit.MAYBE_SET if signal.sets else Limit.MAYBE_CLEAR)
         elif signal.sets:
             state[key] = unfinished(signal.route[0])
         else:
@@ -302,7 +296,6 @@ def _joined(statement: Statement, states: list[State]) -> State:
     joined = states[0]
     for state in states[1:]:
         if any(isinstance(key, tuple) for key in joined.keys() ^ state.keys()):
-            reason = "its paths leave different flags set"
-            raise _ObstacleError(Obstacle(statement.op, reason, unbalanced=True))
+            raise _ObstacleError(statement.op, Limit.PATHS_DIFFER)
         joined = {key: steps | state[key] for key, steps in joined.items() if key in state}
     return joined

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
-from ptosched.check.sync.findings import Path, Race
+from ptosched.check.sync.findings import CrossCoreRace, Path
 from ptosched.check.sync.happens_before import WINDOW
 from ptosched.check.sync.hazards import Touch, meeting
 from ptosched.check.sync.trace import Issue, Trace
 
 
-def races_between_cores(trace: Trace) -> Iterator[Race]:
+def races_between_cores(trace: Trace) -> Iterator[CrossCoreRace]:
     """The cores share global memory alone, and neither flags nor barriers reach across."""
     seen: dict[Hashable, dict[Hashable, Touch]] = defaultdict(dict)
     for issue in trace.events:
@@ -24,5 +24,6 @@ def races_between_cores(trace: Trace) -> Iterator[Race]:
             for earlier in islice(reversed(seen[other_core, memory].values()), WINDOW):
                 met = meeting(earlier.access, access, trace.atoms)
                 if met and (access.writes or earlier.access.writes):
-                    yield Race(met.sure, earlier, later, met.bytes, Path(trace.atoms.inputs, []))
+                    path = Path(trace.atoms.inputs, [])
+                    yield CrossCoreRace(earlier, later, met.bytes, sure=met.sure, path=path)
             seen[issue.core, memory][access.footprint, access.writes] = later

@@ -7,10 +7,12 @@ clock to its destination. Two accesses race if the later one's pipe has not coun
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from ptosched.check.sync.findings import Fault, FlagFault, FlagProblem, Path, Race
+from ptosched.check.sync import findings
+from ptosched.check.sync.findings import Finding, Path, Race, SignalFault
 from ptosched.check.sync.flag_usage import UsageLog
 from ptosched.check.sync.hazards import Rules, Touch, meeting
 from ptosched.check.sync.trace import Footprint, Issue, Signalled, Skip, Trace
@@ -25,7 +27,7 @@ Clock = dict[str, int]
 WINDOW = 256
 """How many unordered accesses of one pipe to one buffer an access is compared with."""
 _WAITS_REMEMBERED = 4
-_DOUBTS = frozenset(["no-such-pipe", "held", "not-held", "left-held"])
+_DOUBTS = findings.NoSuchPipe, findings.TakenTwice, findings.NotTaken, findings.LeftTaken
 
 
 class _Entry(NamedTuple):
@@ -78,7 +80,7 @@ class Replay:
 
     def __init__(self, trace: Trace, rules: Rules, usage: UsageLog, core: Core | None) -> None:
         self._core = core
-        self.faults: dict[Hashable, Fault] = {}
+        self.findings: dict[Hashable, Finding] = {}
         self.overflowed = False
         self._trace = trace
         self._rules = rules
@@ -98,7 +100,8 @@ class Replay:
         self._replay()
 
     def _replay(self) -> None:
-        for self._at, event in enumerate(self._trace.events):  # noqa: B020
+        for at, event in enumerate(self._trace.events):
+            self._at = at
             if isinstance(event, Issue | Signalled) and event.core not in (None, self._core):
                 continue
             if isinstance(event, Issue):
@@ -112,9 +115,9 @@ class Replay:
         self._at = len(self._trace.events)
         if self._trace.finished:
             for raised in self._raised.values():
-                self._flag_fault("left-set", raised.event, None, raised.at)
+                self._flag_fault(findings.LeftSet, raised.event, None, raised.at)
             for event in self._held.values():
-                self._flag_fault("left-held", event, None)
+                self._flag_fault(findings.LeftTaken, event, None)
 
     def _clock(self, pipe: str) -> Clock:
         """What is known once all that was issued to the pipe has finished."""
@@ -138,7 +141,9 @@ class Replay:
             return
         for own in issue.work.own_flags:
             if raised := self._raised.get((own.route, own.id)):
-                self._flag_fault("library", raised.event, issue.step.op, raised.at, own.sure)
+                self._flag_fault(
+                    findings.UsedByLibrary, raised.event, issue.step.op, raised.at, own.sure
+                )
         self._pass_flags(issue.step.before)
         self._use(pipe)
         self._issued[pipe] += 1
@@ -179,7 +184,7 @@ class Replay:
             other = entry.touch.issue.step.pipe
             if entry.number > self._known[pipe].get(other, 0) and self._is_adjacent(entry, touch):
                 sure = met.sure and not entry.touch.issue.step.unsettled
-                self._add(Race(sure, entry.touch, touch, met.bytes, None), entry.event)
+                self._add(Race(entry.touch, touch, met.bytes, sure=sure), entry.event)
                 if met.sure:
                     # Go on as if it were mended, so that one missing flag is one error.
                     self._learn(pipe, {other: entry.number})
@@ -210,7 +215,7 @@ class Replay:
     def _signal(self, event: Signalled) -> None:
         signal = event.signal
         if self._rules.missing_pipe(event):
-            self._flag_fault("no-such-pipe", event, None)
+            self._flag_fault(findings.NoSuchPipe, event, None)
         if isinstance(signal, Barrier):
             drained = self._issued if signal.pipe == ALL else self._clock(signal.pipe)
             if signal.pipe != "S":
@@ -221,12 +226,15 @@ class Replay:
             if event.guessed:
                 self._guessed.add(signal.route)
             if event.id not in pipetable.event_ids():
-                self._flag_fault("bad-id", event, None)
-            (self._set if signal.sets else self._wait)(event, signal)
+                self._flag_fault(findings.IdOutOfRange, event, None)
+            if signal.sets:
+                self._set(event, signal)
+            else:
+                self._wait(event, signal)
 
     def _set(self, event: Signalled, flag: Flag) -> None:
         if raised := self._raised.get(key := (flag.route, event.id)):
-            self._flag_fault("set-twice", event, raised.event.op, raised.at)
+            self._flag_fault(findings.SetTwice, event, raised.event.op, raised.at)
         self._use(flag.route[0])
         self._raised[key] = _Raised(event, self._at, self._clock(flag.route[0]))
 
@@ -235,9 +243,9 @@ class Replay:
         raised = self._raised.pop(key, None)
         if raised is None:
             if elsewhere := self._set_by_other_core(key):
-                self._flag_fault("other-core", event, elsewhere.op)
+                self._flag_fault(findings.SetOnOtherCore, event, elsewhere.op)
             else:
-                self._flag_fault("never-set", event, *self._last_wait.get(key, (None, 0)))
+                self._flag_fault(findings.NeverSet, event, *self._last_wait.get(key, (None, 0)))
             self._learn(pipe, self._clock(source))
             return
         self._last_wait[key] = event.op, self._at
@@ -266,40 +274,40 @@ class Replay:
 
     def _lock(self, event: Signalled, lock: Lock) -> None:
         if self._rules.target != "a5":
-            self._flag_fault("no-locks", event, None)
+            self._flag_fault(findings.NoBufferIds, event, None)
         if event.id not in pipetable.buffer_ids():
-            self._flag_fault("bad-id", event, None)
+            self._flag_fault(findings.IdOutOfRange, event, None)
         holder = self._held.pop(event.id, None)
         if lock.gets:
             if holder:
-                self._flag_fault("held", event, holder.op)
+                self._flag_fault(findings.TakenTwice, event, holder.op)
             self._held[event.id] = event
             self._learn(lock.pipe, {} if lock.lazy else self._released.get(event.id, {}))
             return
         if not holder:
-            self._flag_fault("not-held", event, None)
+            self._flag_fault(findings.NotTaken, event, None)
         self._use(lock.pipe)
         released = Counter(self._released.get(event.id, {})) | Counter(self._clock(lock.pipe))
         self._released[event.id] = dict(released)
 
     def _flag_fault(
         self,
-        problem: FlagProblem,
+        kind: type[SignalFault],
         event: Signalled,
         other: Op | None,
         since: int = 0,
         sure: bool = True,
     ) -> None:
         guessed = isinstance(event.signal, Flag) and event.signal.route in self._guessed
-        guessed |= problem == "no-locks" and self._rules.target_is_assumed
-        sure &= not (guessed or problem in _DOUBTS)
-        self._add(FlagFault(sure, problem, event, other, Path({}, [])), since)
+        guessed |= kind is findings.NoBufferIds and self._rules.target_is_assumed
+        sure &= not (guessed or kind in _DOUBTS)
+        self._add(kind(event, other, sure=sure), since)
 
-    def _add(self, fault: Fault, since: int) -> None:
-        known = self.faults.get(fault.key)
+    def _add(self, fault: Finding, since: int) -> None:
+        known = self.findings.get(fault.key)
         if not known or fault.sure > known.sure:
             decisions = self._trace.decisions
             first = bisect_left(decisions, since, key=lambda decision: decision.event)
             end = bisect_right(decisions, self._at, key=lambda decision: decision.event)
             path = Path(self._trace.atoms.inputs, decisions[max(first, end - WINDOW) : end])
-            self.faults[fault.key] = fault._replace(path=path)
+            self.findings[fault.key] = replace(fault, path=path)

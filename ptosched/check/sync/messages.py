@@ -1,8 +1,11 @@
 """The checker's findings as diagnostics."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ptosched.check.sync.findings import Fault, FlagFault, Path, Race
+from ptosched.check.sync import findings
+from ptosched.check.sync.findings import CrossCoreRace, Finding, Gap, Limit, Path, Race, SignalFault
+from ptosched.check.sync.happens_before import WINDOW
 from ptosched.check.sync.hazards import Rules, Touch, kind_of
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Decision, Trip
@@ -12,6 +15,7 @@ from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.pipetable import Route
 from ptosched.pto.pipes.signals import Flag, Lock, barrier_text, flag_text
+from ptosched.pto.syntax.module import Module
 
 _SHOWN = 6
 _TILE_WORDS = {
@@ -23,33 +27,82 @@ _TILE_WORDS = {
     "l0a_mx": "left-scales",
     "l0b_mx": "right-scales",
 }
-_FLAG_PROBLEMS = {
-    "never-set": "{pipe} waits for ever here: nothing has set {flag}",
-    "set-twice": "{flag} is set again before it has been waited for",
-    "left-set": "{flag} is still set when the function returns",
-    "bad-id": "{flag} is out of range: ids go from 0 to {last}",
-    "no-such-pipe": "this core has no {missing} pipe, and naming it can hang the core",
-    "other-core": "{pipe} waits for ever here: {flag} is set on another core",
-    "library": "{flag} is still set when a library op uses it",
-    "no-locks": "buffer ids exist only on a5, and nothing says that this function is for it",
-    "held": "{flag} is taken again before it has been released",
-    "not-held": "{flag} is released without having been taken",
-    "left-held": "{flag} is still held when the function returns",
+_ORDER_CORES = "order the cores with a FIFO, or with pto.sync.set and pto.sync.wait"
+
+
+class _Words(NamedTuple):
+    message: str
+    at_other: str = ""
+    mend: str = ""
+
+
+_SIGNAL_FAULTS: dict[type[SignalFault], _Words] = {
+    findings.NeverSet: _Words(
+        "{pipe} waits for ever here: nothing has set {flag}",
+        "its last set was used up here",
+        "put {set} before it on this path",
+    ),
+    findings.SetTwice: _Words(
+        "{flag} is set again before it has been waited for",
+        "it was set here",
+        "put {wait} between the two, or use another id",
+    ),
+    findings.LeftSet: _Words(
+        "{flag} is still set when the function returns", mend="put {wait} after it on this path"
+    ),
+    findings.IdOutOfRange: _Words("{flag} is out of range: ids go from 0 to {last}"),
+    findings.NoSuchPipe: _Words("this core has no {missing} pipe, and naming it can hang the core"),
+    findings.SetOnOtherCore: _Words(
+        "{pipe} waits for ever here: {flag} is set on another core",
+        "it is set here; a flag joins the pipes of one core",
+        _ORDER_CORES,
+    ),
+    findings.UsedByLibrary: _Words(
+        "{flag} is still set when a library op uses it", "this op uses it inside", "use another id"
+    ),
+    findings.NoBufferIds: _Words(
+        "buffer ids exist only on a5, and nothing says that this function is for it"
+    ),
+    findings.TakenTwice: _Words(
+        "{flag} is taken again before it has been released", "it was taken here"
+    ),
+    findings.NotTaken: _Words("{flag} is released without having been taken"),
+    findings.LeftTaken: _Words("{flag} is still held when the function returns"),
 }
-_OTHER_OP = {
-    "never-set": "its last set was used up here",
-    "set-twice": "it was set here",
-    "other-core": "it is set here; a flag joins the pipes of one core",
-    "library": "this op uses it inside",
-    "held": "it was taken here",
+_SOME_PATHS = "only some paths were followed: "
+_LIMITS = {
+    Limit.UNPLACED_TILES: "{count} tile(s) have no address yet, and were taken not to overlap",
+    Limit.UNKNOWN_OP: "the pipes and accesses of {name} are not known",
+    Limit.UNKNOWN_REGIONS: "the regions of {name} were taken to run once",
+    Limit.UNKNOWN_POINTER: (
+        "which buffer this pointer, made from an integer, points into is not known"
+    ),
+    Limit.NO_FINISHED_RUN: "no run reached the end of the function",
+    Limit.UNKNOWN_LENGTHS: (
+        "{count} op(s) touch an unknown length; on one pipe only starts were compared"
+    ),
+    Limit.WRONG_EXTRACT: (
+        "this reads outside its matrix, as where ptoas has lowered a textract with an "
+        "offset; it was checked as reading that matrix, which it will not do"
+    ),
+    Limit.UNREACHED_OPS: "no input that was tried reaches {count} op(s)",
+    Limit.RUN_TIME_ADDRESSES: "{count} op(s) with run-time addresses were compared only in runs",
+    Limit.SKIPPED_TRIPS: "the middle trips of long loops were not run",
+    Limit.WINDOW: f"an access was compared with at most {WINDOW} unordered ones of a pipe",
+    Limit.JUMPS: _SOME_PATHS + "it has blocks that jump",
+    Limit.CALLEE_HAS_FLAGS: _SOME_PATHS + "a function that it calls has flags",
+    Limit.RUN_TIME_IDS: _SOME_PATHS + "ids are computed at run time",
+    Limit.MAYBE_SET: _SOME_PATHS + "only the conditions tell if this flag is clear",
+    Limit.MAYBE_CLEAR: _SOME_PATHS + "only the conditions tell if this flag is set",
+    Limit.MAYBE_LEFT_SET: _SOME_PATHS + "a flag is left set",
+    Limit.PATHS_DIFFER: _SOME_PATHS + "its paths leave different flags set",
 }
-_MENDS = {
-    "never-set": "put {set} before it on this path",
-    "set-twice": "put {wait} between the two, or use another id",
-    "left-set": "put {wait} after it on this path",
-    "other-core": "order the cores with a FIFO, or with pto.sync.set and pto.sync.wait",
-    "library": "use another id",
-}
+
+
+def gap_text(module: Module, gap: Gap) -> str:
+    op = gap.op
+    name = f"@{module.symbol(op)}" if op.name == "func.call" else f"'{op.name}'"
+    return _LIMITS[gap.limit].format(count=gap.ops, name=name)
 
 
 def memory_name(memory: tuple[str, Value | None]) -> str:
@@ -64,21 +117,21 @@ class Messages:
         self._module = program.kernel.module
         self._rules = Rules(program)
 
-    def diagnostic(self, fault: Fault) -> Diagnostic:
-        if isinstance(fault, Race):
-            op, (message, notes) = fault.later.issue.step.op, self._race(fault)
+    def diagnostic(self, finding: Finding) -> Diagnostic:
+        if isinstance(finding, Race):
+            message, notes = self._race(finding)
         else:
-            op, (message, notes) = fault.event.op, self._flag(fault)
-        return Diagnostic(
-            "error" if fault.sure else "warning", self._module.locate(op), message, notes
-        )
+            assert isinstance(finding, SignalFault)
+            message, notes = self._flag(finding)
+        place = self._module.locate(finding.op)
+        return Diagnostic("error" if finding.sure else "warning", place, message, notes)
 
     def _race(self, race: Race) -> tuple[str, tuple[Diagnostic, ...]]:
         first, second = race.earlier.issue, race.later.issue
         kind = kind_of(race.earlier.access, race.later.access)
         doing = "reads" if kind in ("RAW", "RAR") else "writes"
         done = "reading" if kind in ("WAR", "RAR") else "writing"
-        what = "race between cores" if race.between_cores else "race"
+        what = "race between cores" if isinstance(race, CrossCoreRace) else "race"
         message = (
             f"{'' if race.sure else 'possible '}{kind} {what}: {self._named(race.later)} {doing} "
             f"{_bytes(race)} while {self._named(race.earlier)} at line "
@@ -104,8 +157,8 @@ class Messages:
         route = first.step.pipe, second.step.pipe
         setter, waiter = self._outside_scopes(first.step.op), self._outside_scopes(second.step.op)
         before = f"before line {self._module.line(waiter)}"
-        if race.between_cores:
-            return _MENDS["other-core"]
+        if isinstance(race, CrossCoreRace):
+            return _ORDER_CORES
         if route[0] == route[1]:
             return f"put {barrier_text(route[0])} {before}"
         number = self._free_id(route)
@@ -132,8 +185,8 @@ class Messages:
         free = (n for n in pipetable.event_ids() if n not in taken | pipetable.avoided_ids(route))
         return next(free, 0)
 
-    def _flag(self, fault: FlagFault) -> tuple[str, tuple[Diagnostic, ...]]:
-        event, signal = fault.event, fault.event.signal
+    def _flag(self, fault: SignalFault) -> tuple[str, tuple[Diagnostic, ...]]:
+        event, signal, said = fault.event, fault.event.signal, _SIGNAL_FAULTS[type(fault)]
         words = {"flag": f"buffer id {event.id}", "last": str(pipetable.buffer_ids()[-1])}
         if isinstance(signal, Flag):
             words = {
@@ -147,14 +200,15 @@ class Messages:
         place = self._module.locate(event.op)._replace(line_text="")
         notes = []
         if fault.other:
-            notes.append(note(self._module.locate(fault.other), _OTHER_OP[fault.problem]))
-        if fault.problem != "no-locks" and (path := self._path(fault.path, event.trip)):
+            notes.append(note(self._module.locate(fault.other), said.at_other))
+        path = self._path(fault.path, event.trip) if fault.path else ""
+        if path and not isinstance(fault, findings.NoBufferIds):
             notes.append(note(place, path))
         if event.guessed:
             notes.append(note(place, "the id is not known before the run, so this is a guess"))
-        if fault.problem in _MENDS and not isinstance(signal, Lock):
-            notes.append(note(place, f"to mend it, {_MENDS[fault.problem].format(**words)}"))
-        return _FLAG_PROBLEMS[fault.problem].format(**words), tuple(notes)
+        if said.mend and not isinstance(signal, Lock):
+            notes.append(note(place, f"to mend it, {said.mend.format(**words)}"))
+        return said.message.format(**words), tuple(notes)
 
     def _path(self, path: Path, trip: Trip | None) -> str:
         inputs = [f"{value.name} = {number}" for value, number in path.inputs.items()]
@@ -170,7 +224,7 @@ class Messages:
     def _decision(self, decision: Decision) -> str:
         line, outcome = self._module.line(decision.op), decision.outcome
         if decision.op.name in ("scf.for", "scf.while"):
-            return f"the loop at line {line} makes {outcome} trip{'s' * (outcome != 1)}"
+            return f"the loop at line {line} makes {outcome} {'trip' if outcome == 1 else 'trips'}"
         if decision.op.name == "scf.index_switch":
             return f"the switch at line {line} takes arm {outcome + 1}"
         return f"the condition at line {line} is {'false' if outcome else 'true'}"

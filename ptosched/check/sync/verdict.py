@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ptosched.check.sync import all_paths, machine
 from ptosched.check.sync.all_paths import Observations, Survey
 from ptosched.check.sync.cores import races_between_cores
-from ptosched.check.sync.findings import Fault
+from ptosched.check.sync.findings import Finding, Gap, Limit
 from ptosched.check.sync.flag_usage import FlagUsage, UsageLog
-from ptosched.check.sync.happens_before import WINDOW, Replay
+from ptosched.check.sync.happens_before import Replay
 from ptosched.check.sync.hazards import Rules
 from ptosched.check.sync.machine import Patience
 from ptosched.check.sync.numbers import Atoms, Chooser, Hints
@@ -27,6 +27,7 @@ from ptosched.pto.pipes.work import Step
 _EVEN_INPUTS = (0, 1, 2, 3, 5)
 _SMALL_INPUTS = (0, 1, 2, 3, 4, 5, 9)
 _LOOPS = ("scf.for", "scf.while")
+_UNBALANCED = Limit.MAYBE_SET, Limit.MAYBE_CLEAR, Limit.MAYBE_LEFT_SET, Limit.PATHS_DIFFER
 _MAX_RUNS = 64
 _RUNS_WITHOUT_PROOF = 24
 _VARIED_READS = 8
@@ -39,18 +40,9 @@ _LONG_RUN = Patience(ops=20_000)
 _QUICK_RUN = Patience()
 
 
-class Gap(NamedTuple):
-    """Something that the check has not covered. One that `warns` leaves a fault likely enough."""
-
-    op: Op
-    what: str
-    warns: bool = False
-    remarks: bool = False
-
-
 class Verdict(NamedTuple):
     program: Program
-    findings: list[Fault]
+    findings: list[Finding]
     flags: list[FlagUsage]
     runs: int
     steps: int
@@ -79,12 +71,12 @@ def check(kernel: Kernel, function: Op) -> Verdict:
         search.look_into(survey)
     if not search.has_error():
         for suspect in survey.suspects:
-            search.faults.setdefault(suspect.key, suspect)
+            search.findings.setdefault(suspect.key, suspect)
     steps, unseen = search.steps, search.unseen()
     gaps = [*_reading_gaps(search.program), *search.gaps(survey, unseen)]
     return Verdict(
         search.program,
-        list(search.faults.values()),
+        list(search.findings.values()),
         search.usage.flags(),
         search.runs,
         len(steps),
@@ -98,17 +90,14 @@ def check(kernel: Kernel, function: Op) -> Verdict:
 def _reading_gaps(program: Program) -> list[Gap]:
     kernel, gaps = program.kernel, []
     if unplanned := kernel.unplanned(program.function):
-        what = f"{len(unplanned)} tile(s) have no address yet, and were taken not to overlap"
-        gaps.append(Gap(unplanned[0], what, warns=True))
+        gaps.append(Gap(unplanned[0], Limit.UNPLACED_TILES, warns=True, ops=len(unplanned)))
     for op in program.ops:
         if any(step.pipe == ALL for step in kernel.work(op).steps) and not kernel.callee(op):
-            name = f"@{kernel.module.symbol(op)}" if op.name == "func.call" else f"'{op.name}'"
-            gaps.append(Gap(op, f"the pipes and accesses of {name} are not known", warns=True))
+            gaps.append(Gap(op, Limit.UNKNOWN_OP, warns=True))
         elif op.regions and not kernel.module.facts(op).known:
-            gaps.append(Gap(op, f"the regions of '{op.name}' were taken to run once", warns=True))
+            gaps.append(Gap(op, Limit.UNKNOWN_REGIONS, warns=True))
         elif op.name in ("pto.inttoptr", "pto.castptr") and _makes_global_pointer(kernel, op):
-            what = "which buffer this pointer, made from an integer, points into is not known"
-            gaps.append(Gap(op, what, warns=True))
+            gaps.append(Gap(op, Limit.UNKNOWN_POINTER, warns=True))
     return gaps
 
 
@@ -130,7 +119,11 @@ def _fullness(trace: Trace) -> tuple[int, int]:
     trips = {
         d.op: min(d.outcome, _SMALL_INPUTS[-1]) for d in trace.decisions if d.op.name in _LOOPS
     }
-    return len(ops) * trace.finished, sum(trips.values())
+    return len(ops) if trace.finished else 0, sum(trips.values())
+
+
+def _always(number: int) -> Chooser:
+    return lambda value, nth: number
 
 
 class _Search:
@@ -139,7 +132,7 @@ class _Search:
         self.rules = Rules(program)
         self.observations = Observations(program)
         self.usage = UsageLog()
-        self.faults: dict[Hashable, Fault] = {}
+        self.findings: dict[Hashable, Finding] = {}
         self.hints: Hints = {}
         self.runs = 0
         ops = (op for op in program.ops if not program.kernel.callee(op))
@@ -160,7 +153,7 @@ class _Search:
         """Small inputs first, so that the path shown with a fault is a short one."""
         for number in _EVEN_INPUTS:
             if not self.runs or (self._inputs and self._budget > -_OVERDRAFT):
-                self._run(lambda value, nth, number=number: number)  # type: ignore[misc]
+                self._run(_always(number))
         if self.hints and self._has_time():
             self._run(self._largest)
         stale = 0
@@ -173,7 +166,7 @@ class _Search:
         return [step for step in self.steps if step.op not in self._reached]
 
     def has_error(self) -> bool:
-        return any(fault.sure for fault in self.faults.values())
+        return any(fault.sure for fault in self.findings.values())
 
     def look_into(self, survey: Survey) -> None:
         """More runs, where following all paths has not settled the matter."""
@@ -187,33 +180,23 @@ class _Search:
 
     def gaps(self, survey: Survey, unseen: list[Step]) -> list[Gap]:
         function, gaps = self.program.function, []
-        untaken = self._untaken()
         if not self._finished:
-            gaps.append(Gap(function, "no run reached the end of the function", warns=True))
+            gaps.append(Gap(function, Limit.NO_FINISHED_RUN, warns=True))
         if obstacle := survey.obstacle:
-            warns = obstacle.unbalanced and bool(untaken) and not self.has_error()
-            gaps.append(
-                Gap(obstacle.op, f"only some paths were followed: {obstacle.reason}", warns)
-            )
-        if endless := list(self._endless):
-            what = "op(s) touch an unknown length; on one pipe only starts were compared"
-            gaps.append(Gap(endless[0], f"{len(endless)} {what}"))
-        if self._overshooting:
-            what = (
-                "this reads outside its matrix, as where ptoas has lowered a textract with an "
-                "offset; it was checked as reading that matrix, which it will not do"
-            )
-            gaps.append(Gap(next(iter(self._overshooting)), what, remarks=True))
-        if unseen:
-            gaps.append(Gap(unseen[0].op, f"no input that was tried reaches {len(unseen)} op(s)"))
-        if survey.doubted:
-            what = f"{len(survey.doubted)} op(s) with run-time addresses were compared only in runs"
-            gaps.append(Gap(survey.doubted[0], what))
+            warns = obstacle.limit in _UNBALANCED and bool(self._untaken()) and not self.has_error()
+            gaps.append(obstacle._replace(warns=warns))
+        for limit, ops in (
+            (Limit.UNKNOWN_LENGTHS, list(self._endless)),
+            (Limit.WRONG_EXTRACT, list(self._overshooting)),
+            (Limit.UNREACHED_OPS, [step.op for step in unseen]),
+            (Limit.RUN_TIME_ADDRESSES, survey.doubted),
+        ):
+            if ops:
+                gaps.append(Gap(ops[0], limit, ops=len(ops)))
         if self._shortened and (survey.doubted or survey.obstacle):
-            gaps.append(Gap(function, "the middle trips of long loops were not run"))
+            gaps.append(Gap(function, Limit.SKIPPED_TRIPS))
         if self._overflowed:
-            what = f"an access was compared with at most {WINDOW} unordered ones of a pipe"
-            gaps.append(Gap(function, what))
+            gaps.append(Gap(function, Limit.WINDOW))
         return gaps
 
     def _has_time(self) -> bool:
@@ -229,7 +212,8 @@ class _Search:
                 wanted = 3 if varies and (len(seen) != 1 or seen <= {0, 1}) else 1
             else:
                 wanted = max(2, len(op.regions))
-            untaken += [op] * (len(seen) < wanted)
+            if len(seen) < wanted:
+                untaken.append(op)
         return untaken
 
     def _largest(self, value: Value, nth: int) -> int:
@@ -252,12 +236,12 @@ class _Search:
         trace = machine.run(self.program, choose, self.hints, patience)
         cores: tuple[Core | None, ...] = CORES if self.program.has_sections else (None,)
         replays = [Replay(trace, self.rules, self.usage, core) for core in cores]
-        faults = [fault for replay in replays for fault in replay.faults.values()]
+        faults = [fault for replay in replays for fault in replay.findings.values()]
         if self.program.has_sections and not self.rules.cores_synchronise:
             faults += races_between_cores(trace)
         for fault in faults:
-            if fault.key not in self.faults or fault.sure > self.faults[fault.key].sure:
-                self.faults[fault.key] = fault
+            if fault.key not in self.findings or fault.sure > self.findings[fault.key].sure:
+                self.findings[fault.key] = fault
         for decision in trace.decisions:
             self._outcomes[decision.op].add(min(decision.outcome, _EVEN_INPUTS[-1]))
         self.observations.add(trace.events)

@@ -1,15 +1,12 @@
-"""Private. Synchronisation of a core's pipes: --insert-sync, --check-sync and the pipes report.
+"""Synchronisation: --insert-sync, --check-sync and the pipes report.
 
-The inserter, in the order of its work:
+The inserter, `synchronise`, works on a function's outline (pto/pipes/outline.py):
 
-    outline     a function as a tree of statements
-    addresses   where each access may lie, before the run
-    conflicts   which accesses may meet, and how many trips apart, by `overlap`
+    conflicts   which accesses may meet, and how many trips apart
     planner     a pair of flags or a barrier for each conflict that nothing orders yet, with
-                `knowledge` to say what is ordered and `placement` and `links` to place the ends
-    ids         event ids for the `ranges` of flags, and `relief` when there are too few
-    emit        the edits
-    checked     the check, and another round for what it doubts
+                `happens_before` to say what is ordered and `placement` to place the ends
+    event_ids   ids for the `live_ranges` of the flags in the `plan`
+    emit        the new ops
 
 The report is `summary`, from the checker's verdict and the timing in `estimate`.
 """

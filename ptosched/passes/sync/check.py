@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ptosched.check.sync.messages import Messages
+from ptosched.check.sync.findings import Limit
+from ptosched.check.sync.messages import Messages, gap_text
 from ptosched.check.sync.verdict import Verdict, check
 from ptosched.ir.diagnostics import Log, Severity
 from ptosched.ir.ops import Op
@@ -55,7 +56,7 @@ def note_assumed_target(kernel: Kernel, functions: list[Op], log: Log) -> None:
 
 def log_faults(verdict: Verdict, log: Log, worst: Severity = "error") -> None:
     messages, module = Messages(verdict.program), verdict.program.kernel.module
-    faults = sorted(verdict.findings, key=lambda fault: (not fault.sure, fault.key[1].start))
+    faults = sorted(verdict.findings, key=lambda fault: (not fault.sure, fault.op.start))
     for fault in faults[:_MAX_FAULTS]:
         diagnostic = messages.diagnostic(fault)
         log.diagnostics.append(diagnostic._replace(severity=worst) if fault.sure else diagnostic)
@@ -70,6 +71,6 @@ def log_findings(verdict: Verdict, log: Log) -> None:
     module = verdict.program.kernel.module
     for gap in verdict.gaps:
         if gap.warns:
-            log.warning(module.locate(gap.op), f"not checked: {gap.what}")
-    if remarked := next((gap for gap in verdict.gaps if gap.remarks), None):
-        log.remark(module.locate(remarked.op), remarked.what)
+            log.warning(module.locate(gap.op), f"not checked: {gap_text(module, gap)}")
+    if remarked := next((gap for gap in verdict.gaps if gap.limit is Limit.WRONG_EXTRACT), None):
+        log.remark(module.locate(remarked.op), gap_text(module, remarked))

@@ -10,7 +10,7 @@ from ptosched.pto.analysis.dependences import Access, Lag, hull, is_wild, may_me
 from ptosched.pto.analysis.pointers import Addresses
 from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.pipes import pipetable
-from ptosched.pto.pipes.outline import Outline, Repeat
+from ptosched.pto.pipes.outline import Outline, Repeat, highest_first
 
 MAX_LAG = 4
 """The most trips by which a producer may run ahead of its consumer on rotating event ids."""
@@ -27,12 +27,6 @@ class _Extent(NamedTuple):
     space: str
     buffer: Hashable
     bytes: Interval
-
-
-def highest_first(steps: int) -> Iterator[int]:
-    while steps:
-        yield (number := steps.bit_length() - 1)
-        steps ^= 1 << number
 
 
 class Conflicts:

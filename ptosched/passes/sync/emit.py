@@ -1,142 +1,119 @@
-"""A function's flags and barriers as edits to its text."""
+"""Hands a function's planned flags and barriers to the rewriter."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 
 from ptosched.ir.ops import Op
-from ptosched.ir.source import Edit
 from ptosched.passes.sync.live_ranges import Chain, End, Role
 from ptosched.passes.sync.plan import Plan, Point
-from ptosched.pto.analysis.integers import Integers
 from ptosched.pto.pipes.cores import has_sections, section_core
 from ptosched.pto.pipes.outline import Body, Exit, Outline
 from ptosched.pto.pipes.pipetable import ALL
 from ptosched.pto.pipes.signals import barrier_text, flag_text
 from ptosched.pto.semantics.control import Loop
-from ptosched.pto.syntax import editing
-from ptosched.pto.syntax.editing import Names
-from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Builder, NewValue, Operand, Rewriter
 
 TAIL_MARK = "pto.auto_sync_tail_barrier"
 _TAIL_HINT = "pto.auto_sync_tail_hint"
-_BARRIER = Role.WAIT + 0.5
 
 
-def edits_for(outline: Outline, plan: Plan, chains: list[Chain], names: Names) -> list[Edit]:
-    writer = _Writer(outline, names)
+def emit(outline: Outline, plan: Plan, chains: list[Chain], rewriter: Rewriter) -> None:
+    emitter = _Emitter(outline, rewriter)
+    gaps: dict[Point, list[tuple[Role, str]]] = defaultdict(list)
     for chain in chains:
         for end in chain.ends:
-            writer.flag(chain, end)
+            gaps[end.point] += [(end.role, flag) for flag in emitter.flags(chain, end)]
+    # A barrier comes after the waits of its gap, and the sort below is stable.
     for point, pipes in plan.barriers.items():
-        writer.lines[point] += [(_BARRIER, barrier_text(pipe)) for pipe in pipes]
-    return writer.edits()
+        gaps[point] += [(Role.WAIT, barrier_text(pipe)) for pipe in pipes]
+    for point, signals in gaps.items():
+        emitter.fill(point, sorted(signals, key=lambda signal: signal[0]))
 
 
-class _Writer:
-    def __init__(self, outline: Outline, names: Names) -> None:
-        self.lines: dict[Point, list[tuple[float, str]]] = defaultdict(list)
+def emit_tail_barriers(function: Op, rewriter: Rewriter) -> None:
+    module = rewriter.module
+    hint = module.attribute(function, _TAIL_HINT)
+    marks = TAIL_MARK + (f', {_TAIL_HINT} = "{hint}"' if hint else "")
+    for block in function.blocks():
+        has_one = any(module.attribute(op, TAIL_MARK) is not None for op in block.ops[-2:-1])
+        if block.ops and block.ops[-1].name == "func.return" and not has_one:
+            rewriter.at_end(block).op(f"{barrier_text(ALL)} {{{marks}}}")
+
+
+class _Emitter:
+    def __init__(self, outline: Outline, rewriter: Rewriter) -> None:
         self._outline = outline
-        self._module = outline.kernel.module
-        self._source = self._module.source
-        self._integers = Integers(self._module)
-        self._names = names
-        self._values: dict[tuple[Body, str], str] = {}
-        self._computations: dict[Body, list[str]] = defaultdict(list)
+        self._rewriter = rewriter
+        self._values: dict[Hashable, NewValue] = {}
 
-    def flag(self, chain: Chain, end: End) -> None:
+    def flags(self, chain: Chain, end: End) -> list[str]:
         events: list[int | str] = [*chain.ids]
         loop = end.pair.loop
         if chain.width > 1 and end.role in (Role.SET, Role.WAIT) and loop and loop.loop:
-            events = [self._rotating_id(loop.inner[0], loop.loop, chain.ids)]
+            events = [self._rotating_id(loop.inner[0], loop.loop, chain.ids).name]
         sets = end.role in (Role.SET, Role.PRIME)
-        self.lines[end.point] += [(end.role, flag_text(sets, end.pair.route, e)) for e in events]
+        return [flag_text(sets, end.pair.route, event) for event in events]
 
-    def edits(self) -> list[Edit]:
-        # A new `else` comes before whatever follows its `scf.if`, at the same place.
-        points = sorted(self.lines, key=lambda point: bool(point.body.blocks))
-        edits = [
-            editing.insert_before(self._source, _outermost(body.statements[0].op, body), lines)
-            for body, lines in self._computations.items()
-        ]
-        return edits + [edit for point in points for edit in self._gap(point)]
-
-    def _rotating_id(self, body: Body, loop: Loop, ids: list[int]) -> str:
-        def value(stem: str, text: str) -> str:
-            if (body, text) not in self._values:
-                name = self._values[body, text] = self._names.fresh(f"sync_{stem}")
-                self._computations[body].append(f"{name} = arith.{text} : index")
-            return self._values[body, text]
-
-        def constant(number: int) -> str:
-            return value(f"c{number}", f"constant {number}")
-
-        trip = loop.counter.name
-        if self._integers.constant(loop.lower) != 0:
-            trip = value("gone", f"subi {trip}, {loop.lower.name}")
-        if self._integers.constant(loop.step) != 1:
-            trip = value("trip", f"divui {trip}, {loop.step.name}")
-        slot = value("slot", f"remui {trip}, {constant(len(ids))}")
-        return value("id", f"addi {slot}, {constant(ids[0])}") if ids[0] else slot
-
-    def _gap(self, point: Point) -> list[Edit]:
-        (body, index), source = point, self._source
-        ordered = sorted(self.lines[point], key=lambda line: line[0])
-        lines = [text for _, text in ordered]
+    def fill(self, point: Point, signals: list[tuple[Role, str]]) -> None:
+        """Sets stay with the statement before the gap, and waits with the one after it."""
+        (body, index), rewriter = point, self._rewriter
+        ops = [op for _, op in signals]
         previous = body.statements[index - 1] if index else None
         following = body.statements[index] if index < len(body.statements) else None
-        if not lines:
-            return []
         if previous and not isinstance(previous, Exit):
-            early = sum(order < Role.WAIT for order, _ in ordered) if following else len(lines)
-            edits = [
-                editing.insert_after(source, previous.op, self._on_core(previous.op, lines[:early]))
-            ]
-            lines = lines[early:]
-        else:
-            edits = []
+            early = sum(role < Role.WAIT for role, _ in signals) if following else len(ops)
+            self._add(rewriter.after(previous.op), previous.op, ops[:early])
+            ops = ops[early:]
+        if not ops:
+            return
+        owner = body.owner.op if body.owner else None
         if following:
-            lines = self._on_core(following.op, lines)
-            return [*edits, editing.insert_before(source, following.op, lines)]
-        if edits:
-            return edits
-        lines = self._on_core(body.owner.op, lines) if body.owner else lines
-        if body.blocks:
-            block = body.blocks[-1]
-            terminated = bool(block.ops) and self._module.facts(block.ops[-1]).terminates
-            return [editing.insert_at_end(source, block, lines, terminated)]
-        assert body.owner
-        return [self._new_else(body.owner.op, lines)]
+            self._add(rewriter.before(following.op), following.op, ops)
+        elif body.blocks:
+            self._add(rewriter.at_end(body.blocks[-1]), owner, ops)
+        else:
+            assert owner
+            self._add(rewriter.new_else(owner), owner, ops)
 
-    def _on_core(self, neighbour: Op, lines: list[str]) -> list[str]:
-        """In a function with sections, ptoas must be able to tell which core runs the lines."""
-        core = self._outline.core
-        if not (core and lines) or section_core(neighbour):
-            return lines
+    def _add(self, here: Builder, neighbour: Op | None, ops: list[str]) -> None:
+        if ops and neighbour and self._needs_section(neighbour):
+            here = here.region(f"pto.section.{self._outline.core}")
+        for op in ops:
+            here.op(op)
+
+    def _needs_section(self, neighbour: Op) -> bool:
+        """In a function with sections, ptoas must be able to tell which core runs a new op."""
+        if not self._outline.core or section_core(neighbour):
+            return False
         top = _outermost(neighbour, self._outline.top)
         # ptoas makes a section of ops that only one core can run, and of what stands among them.
-        if not has_sections(top) and any(map(self._outline.kernel.core_of, (top, *top.walk()))):
-            return lines
-        step = editing.indent_step(self._source, neighbour)
-        return [f"pto.section.{core} {{", *(step + line for line in lines), "}"]
+        return has_sections(top) or not any(map(self._outline.kernel.core_of, (top, *top.walk())))
 
-    def _new_else(self, branch: Op, lines: list[str]) -> Edit:
-        source, at = self._source, branch.regions[0].end
-        outer = source.newline + source.indent(branch.start)
-        inner = outer + editing.indent_step(source, branch)
-        return Edit(at, at, [" else {" + "".join(inner + line for line in lines) + outer + "}"])
+    def _rotating_id(self, body: Body, loop: Loop, ids: list[int]) -> Operand:
+        """ids[trip % len(ids)], computed once at the top of the loop's body."""
+        here = self._rewriter.before(_outermost(body.statements[0].op, body))
+        known = self._outline.kernel.constants.constant
+
+        def constant(number: int) -> NewValue:
+            if (body, number) not in self._values:
+                self._values[body, number] = here.constant(number, stem=f"sync_c{number}")
+            return self._values[body, number]
+
+        def arith(stem: str, name: str, left: Operand, right: Operand) -> NewValue:
+            key = body, name, left, right
+            if key not in self._values:
+                self._values[key] = here.arith(name, left, right, f"sync_{stem}")
+            return self._values[key]
+
+        trip: Operand = loop.counter
+        if known(loop.lower) != 0:
+            trip = arith("gone", "subi", trip, loop.lower)
+        if known(loop.step) != 1:
+            trip = arith("trip", "divui", trip, loop.step)
+        slot = arith("slot", "remui", trip, constant(len(ids)))
+        return arith("id", "addi", slot, constant(ids[0])) if ids[0] else slot
 
 
 def _outermost(op: Op, body: Body) -> Op:
     """The op of the body's own blocks that holds this one."""
     return next((outer for outer in (op, *op.ancestors()) if outer.block in body.blocks), op)
-
-
-def tail_barriers(module: Module, function: Op) -> list[Edit]:
-    hint = module.attribute(function, _TAIL_HINT)
-    marks = TAIL_MARK + (f', {_TAIL_HINT} = "{hint}"' if hint else "")
-    line = f"{barrier_text(ALL)} {{{marks}}}"
-    return [
-        editing.insert_at_end(module.source, block, [line], terminated=True)
-        for block in function.blocks()
-        if block.ops and block.ops[-1].name == "func.return"
-        if not any(module.attribute(op, TAIL_MARK) is not None for op in block.ops[-2:-1])
-    ]

@@ -1,4 +1,9 @@
-"""Event ids. Each route is a set of intervals to colour, with at most eight colours."""
+"""Allocates event ids, as registers are: each route is a set of live ranges to colour.
+
+Where more flags are live than there are ids, one is spilled: it is set later or waited for earlier,
+so whatever was ordered stays ordered. A spill costs the ops that it holds up needlessly, weighted
+by the loops around them.
+"""
 
 import heapq
 from bisect import bisect_left
@@ -160,10 +165,10 @@ def _stretch(outline: Outline, ranges: LiveRanges, chains: list[Chain]) -> None:
 def _slid(outline: Outline, ranges: LiveRanges, end: End, low: int, high: float) -> Point:
     """Past the last statement within reach that has work for the end's pipe."""
     best, (body, index), upwards = end.point, end.point, end.role is Role.PRIME
-    pipe = end.pair.route[not upwards]
+    pipe = end.pair.route[0 if upwards else 1]
     work = -1 if pipe == "S" and not upwards else outline.on_pipe[pipe]
     for at in range(index - 1, -1, -1) if upwards else range(index, len(body.statements)):
-        statement, point = body.statements[at], Point(body, at + (not upwards))
+        statement, point = body.statements[at], Point(body, at if upwards else at + 1)
         if isinstance(statement, Exit) or not low < ranges.position(point, end.role) < high:
             break
         if work & span(statement.first, statement.end):
@@ -203,7 +208,8 @@ def _spills(outline: Outline, pairs: list[Pair]) -> Iterator[_Spill]:
                 cost += held_up(destination, body, 0, len(body.statements))
                 yield _Spill(cost, pair, partial(_collapse, pair, pair.after))
         elif not _is_collapsed(pair):
-            late = held_up(source, body, pair.after + (pair.sets == _plain_set(pair)), pair.before)
+            first = pair.after + 1 if pair.sets == _plain_set(pair) else pair.after
+            late = held_up(source, body, first, pair.before)
             soon = held_up(destination, body, pair.after + 1, pair.before + 1)
             yield _Spill(late + 1, pair, partial(_collapse, pair, pair.before - 1))
             yield _Spill(soon + 1, pair, partial(_collapse, pair, pair.after))

@@ -1,8 +1,14 @@
-"""--insert-sync."""
+"""--insert-sync: orders a core's pipes.
 
-from dataclasses import dataclass
+pto.tload ins(%src) outs(%x)        pto.tload ins(%src) outs(%x)
+pto.texp ins(%x) outs(%y)           pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]
+                                    pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]
+                                    pto.texp ins(%x) outs(%y)
+"""
 
-from ptosched.check.sync.findings import Race
+from dataclasses import dataclass, replace
+
+from ptosched.check.sync.findings import CrossCoreRace
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.ops import Op
@@ -44,7 +50,7 @@ class InsertSync:
             else:
                 _log_left_alone(kernel, function, verdict, log)
                 results.append(summary.summarise(verdict, "written"))
-        return Outcome(done.kernel.module.source, [PipesSection(results)])
+        return Outcome(done.source, [PipesSection(results)])
 
 
 def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log) -> None:
@@ -66,7 +72,7 @@ def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log) ->
 
 def _reject_unplanned(kernel: Kernel, function: Op, log: Log) -> None:
     if tiles := kernel.unplanned(function):
-        others = f" (nor have {len(tiles) - 1} more)" * (len(tiles) > 1)
+        others = f" (nor have {len(tiles) - 1} more)" if len(tiles) > 1 else ""
         log.error(
             kernel.module.locate(tiles[0]),
             f"'{tiles[0].name}' has no address{others}, so which tiles overlap is not known; "
@@ -98,9 +104,9 @@ def _log_compromises(module: Module, insertion: Insertion, log: Log) -> None:
 
 def _log_check_of_own(verdict: Verdict, log: Log) -> None:
     """The inserter answers for every path, so a race on one that no run took is an error too."""
-    faults = [f._replace(sure=True) if f.path is None else f for f in verdict.findings]
+    faults = [replace(f, sure=True) if f.path is None else f for f in verdict.findings]
     log_findings(verdict._replace(findings=faults), log)
-    if any(f.sure and not (isinstance(f, Race) and f.between_cores) for f in faults):
+    if any(f.sure and not isinstance(f, CrossCoreRace) for f in faults):
         module, function = verdict.program.kernel.module, verdict.program.function
         cause = "unless it is in a function that this one calls, the fault is ptosched's own"
         place = module.locate(function)

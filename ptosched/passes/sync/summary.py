@@ -4,6 +4,7 @@ from collections import Counter
 
 from ptosched.check.sync.flag_usage import FlagUsage
 from ptosched.check.sync.hazards import Touch, kind_of
+from ptosched.check.sync.messages import gap_text
 from ptosched.check.sync.trace import in_other_trips
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.ops import Op
@@ -41,7 +42,7 @@ def summarise(verdict: Verdict, origin: Origin, merged: int = 0) -> FunctionResu
         verdict.steps,
         verdict.steps_run,
         verdict.all_paths,
-        [Unchecked(module.line(gap.op), gap.what) for gap in verdict.gaps],
+        [Unchecked(module.line(gap.op), gap_text(module, gap)) for gap in verdict.gaps],
     )
     return FunctionResult(
         module.symbol(function),

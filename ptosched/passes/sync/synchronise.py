@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ptosched.check.sync.findings import Race
+from ptosched.check.sync.findings import Finding, Race
 from ptosched.check.sync.verdict import Verdict, check
+from ptosched.ir.checked import rewrite_checked
 from ptosched.ir.ops import Op
-from ptosched.ir.source import Edit
+from ptosched.ir.source import Edit, Source
 from ptosched.passes.sync.conflicts import Doubts
-from ptosched.passes.sync.emit import edits_for, tail_barriers
+from ptosched.passes.sync.emit import emit, emit_tail_barriers
 from ptosched.passes.sync.event_ids import Shortage, allocate
 from ptosched.passes.sync.plan import Point
 from ptosched.passes.sync.planner import plan_of
@@ -20,6 +21,8 @@ from ptosched.pto.pipes.pipetable import ALL, Route
 from ptosched.pto.pipes.signals import Barrier, Flag
 from ptosched.pto.semantics.levels import Level, level_of
 from ptosched.pto.syntax.editing import Names
+from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Rewriter
 
 Ids = dict[Route, set[int]]
 _MAX_ROUNDS = 4
@@ -74,15 +77,17 @@ def synchronise(
             for route, ids in used[other].items():
                 taken[route] |= ids
         insertion = insertions[function] = Insertion([], [], [])
+        rewriter = Rewriter(kernel.module, names)
         for outline in outlines(kernel, function):
             plan = plan_of(outline, doubts)
             chains, shortages = allocate(outline, plan, taken, frugal=is_called)
             for chain in chains:
                 used[function][chain.pairs[0].route].update(chain.ids)
-            insertion.edits.extend(edits_for(outline, plan, chains, names))
+            emit(outline, plan, chains, rewriter)
             insertion.shortages.extend(shortages)
             insertion.stops.extend(at for at, barriers in plan.barriers.items() if ALL in barriers)
-        insertion.edits.extend(tail_barriers(kernel.module, function))
+        emit_tail_barriers(function, rewriter)
+        insertion.edits.extend(rewriter.edits())
     return insertions
 
 
@@ -108,42 +113,55 @@ def _own_ids(kernel: Kernel, function: Op) -> Ids:
 class Synchronised(NamedTuple):
     """The keys are functions of the module as it was."""
 
+    source: Source
+    """With the flags; or as it was, if the check finds an error."""
     kernel: Kernel
+    """With the flags, as they were checked."""
     insertions: dict[Op, Insertion]
     verdicts: dict[Op, Verdict]
 
 
 def synchronise_and_check(kernel: Kernel, bare: list[Op], checked: list[Op]) -> Synchronised:
     """Two ops that the inserter proves apart, and the checker cannot, get a flag all the same."""
-    module, doubts = kernel.module, set[tuple[Op, Op]]()
+    doubts = set[tuple[Op, Op]]()
     for _ in range(_MAX_ROUNDS):
-        insertions = synchronise(kernel, bare, doubts)
-        source = module.source.rewritten(e for one in insertions.values() for e in one.edits)
-        after = Kernel(module.reread(source)) if insertions else kernel
-        functions = dict(zip(module.all_functions, after.module.all_functions, strict=True))
-        verdicts = {function: check(after, functions[function]) for function in checked}
-        races = [
-            fault
-            for verdict in verdicts.values()
-            for fault in verdict.findings
-            if isinstance(fault, Race) and fault.path and not (fault.sure or fault.between_cores)
-        ]
-        if not races:
-            break
-        original = {
-            new: old
-            for function in bare
-            for new, old in zip(
-                _workers(after, functions[function]), _workers(kernel, function), strict=True
-            )
-        }
-        pairs = [(race.earlier.issue.step.op, race.later.issue.step.op) for race in races]
-        found = {(original[a], original[b]) for a, b in pairs if a in original and b in original}
+        done = _apply(kernel, synchronise(kernel, bare, doubts), checked)
+        found = _doubts(kernel.module, done)
         if found <= doubts:
             break
         doubts |= found
-    return Synchronised(after, insertions, verdicts)
+    return done
 
 
-def _workers(kernel: Kernel, function: Op) -> list[Op]:
-    return [op for op in function.walk() if kernel.work(op).steps]
+def _apply(kernel: Kernel, insertions: dict[Op, Insertion], checked: list[Op]) -> Synchronised:
+    """A callee is checked within its callers, so the module is kept or refused as a whole."""
+    verdicts: dict[Op, Verdict] = {}
+    read = kernel
+
+    def first_error(module: Module, after: Kernel) -> Finding | None:
+        nonlocal read
+        read = after
+        functions = dict(zip(module.all_functions, after.module.all_functions, strict=True))
+        verdicts.update((function, check(after, functions[function])) for function in checked)
+        return next((f for verdict in verdicts.values() for f in verdict.findings if f.sure), None)
+
+    module = kernel.module
+    edits = [edit for insertion in insertions.values() for edit in insertion.edits]
+    if not edits:
+        first_error(module, kernel)
+    outcome = rewrite_checked(
+        module.source, {module: edits}, lambda source: Kernel(module.reread(source)), first_error
+    )
+    return Synchronised(outcome.source, read, insertions, verdicts)
+
+
+def _doubts(module: Module, done: Synchronised) -> set[tuple[Op, Op]]:
+    """The pairs of the module's ops that may have met in a run, and that flags could order."""
+    doubts = set()
+    for race in (finding for verdict in done.verdicts.values() for finding in verdict.findings):
+        if type(race) is Race and race.path and not race.sure:
+            earlier = module.counterpart(race.earlier.issue.step.op, done.kernel.module)
+            later = module.counterpart(race.op, done.kernel.module)
+            if earlier and later and any(outer in done.insertions for outer in later.ancestors()):
+                doubts.add((earlier, later))
+    return doubts

@@ -139,7 +139,7 @@ def _tile(start: MemoryRegion, handle: Handle) -> MemoryRegion:
     if element is None or rows is None or columns is None:
         return start._replace(element=1, axes=((None, ONE),), certain="first", allocation=None)
     lines, length = (columns, rows) if handle.by_column else (rows, columns)
-    pitch = (length + handle.row_plus_one) * element
+    pitch = (length + 1 if handle.row_plus_one else length) * element
     axes = (Affine(lines), Affine(pitch)), (Affine(length), Affine(element))
     size = lines * pitch
     if handle.slots > 1:

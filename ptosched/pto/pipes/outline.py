@@ -26,6 +26,13 @@ def span(first: int, end: int) -> int:
     return ((1 << end - first) - 1) << first
 
 
+def highest_first(steps: int) -> Iterator[int]:
+    while steps:
+        number = steps.bit_length() - 1
+        yield number
+        steps ^= 1 << number
+
+
 @dataclass(eq=False, repr=False)
 class Body:
     """A block, or both blocks of an `scf.while`. An `else` that is not written has none."""

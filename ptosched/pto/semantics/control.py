@@ -72,7 +72,7 @@ def successors(module: Module, jump: Op) -> list[tuple[Block, list[Value]]]:
     parent = jump.parent
     blocks = {block.label: block for block in parent.blocks()} if parent else {}
     found = [f for f in _SUCCESSOR.findall(module.shape(jump)) if f[0] in blocks]
-    remaining = jump.operands[jump.name != "cf.br" :]
+    remaining = jump.operands if jump.name == "cf.br" else jump.operands[1:]
     targets = []
     for label, _ in found:
         count = len(blocks[label].arguments)
@@ -91,7 +91,9 @@ def merged(module: Module, value: Value) -> list[Value] | None:
     if not op.regions:
         return None
     blocks = op.blocks()[:1] if op.name == "scf.while" else op.blocks()
-    lists = [handed_on(block) for block in blocks] + [op.operands[3:]] * (op.name == "scf.for")
+    lists = [handed_on(block) for block in blocks]
+    if op.name == "scf.for":
+        lists.append(op.operands[3:])
     return _column(lists, value.index)
 
 
