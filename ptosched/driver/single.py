@@ -98,4 +98,4 @@ def _internal_error(path: str, error: Exception) -> Diagnostic:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{Path(frame.filename).name}:{frame.lineno}"
     problem = f"internal error in ptosched ({error!r} at {place}); please report it with this input"
-    return Diagnostic("error", Location(path), problem)
+    return Diagnostic("error", Location(path), problem, code="internal-error")

@@ -7,6 +7,7 @@ from ptosched.ir.source import Location
 
 Severity = Literal["error", "warning", "remark", "note"]
 
+INVALID_INPUT = "invalid-input"
 _EXCERPT_WIDTH = 160
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -21,6 +22,8 @@ class Diagnostic(NamedTuple):
     location: Location
     message: str
     notes: tuple["Diagnostic", ...] = ()
+    code: str = ""
+    """What kind of finding it is, such as `race`. Users' baselines rely on it: never rename one."""
 
     def __str__(self) -> str:
         lines = [f"{self.location}: {self.severity}: {self.message}", *self._excerpt()]
@@ -43,7 +46,7 @@ class InputError(Exception):
     """A fault in an input that makes it pointless to go on."""
 
     def __init__(self, location: Location, message: str, *notes: Diagnostic) -> None:
-        self.diagnostic = Diagnostic("error", location, message, notes)
+        self.diagnostic = Diagnostic("error", location, message, notes, INVALID_INPUT)
         super().__init__(str(self.diagnostic))
 
 
@@ -57,11 +60,14 @@ class Log:
     def failed(self) -> bool:
         return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
 
-    def error(self, location: Location, message: str, *notes: Diagnostic) -> None:
-        self.diagnostics.append(Diagnostic("error", location, message, notes))
+    def error(
+        self, location: Location, message: str, *notes: Diagnostic, code: str = INVALID_INPUT
+    ) -> None:
+        self.diagnostics.append(Diagnostic("error", location, message, notes, code))
 
-    def warning(self, location: Location, message: str, *notes: Diagnostic) -> None:
-        self.diagnostics.append(Diagnostic("warning", location, message, notes))
+    def warning(self, location: Location, message: str, *notes: Diagnostic, code: str = "") -> None:
+        self.diagnostics.append(Diagnostic("warning", location, message, notes, code))
 
-    def remark(self, location: Location, message: str, *notes: Diagnostic) -> None:
-        self.diagnostics.append(Diagnostic("remark", location, message, notes))
+    def remark(self, location: Location, message: str, *notes: Diagnostic, code: str = "") -> None:
+        """With a code, it is a finding too."""
+        self.diagnostics.append(Diagnostic("remark", location, message, notes, code))

@@ -16,5 +16,5 @@ class ValidateEmission:
         for function in module.functions:
             for op in filter(guarded_by, function.walk()):
                 problem = f"'{op.name}' cannot reach the back end; remove it with --optimize-ctrl"
-                log.error(module.locate(op), problem)
+                log.error(module.locate(op), problem, code="guard-left")
         return Outcome(module.source)

@@ -37,7 +37,8 @@ class ExpandMad:
         edits = {module: rewriter.edits()}
         source, rejected = rewrite_checked(module.source, edits, module.reread, check_expansion)
         for finding in rejected.values():
-            log.error(module.locate(finding.op), f"the expansion failed its check: {finding}")
+            problem = f"the expansion failed its check: {finding}"
+            log.error(module.locate(finding.op), problem, code="check-failed")
         return Outcome(source)
 
 

@@ -131,9 +131,11 @@ def _stem(value: Value) -> str:
 def _report_failure(module: Module, plan: _Plan, finding: Finding, log: Log) -> None:
     where = module.locate(finding.op)
     if plan.has_guards:  # They cannot stay: the back end does not know them.
-        log.error(where, f"the guards cannot be removed: without them, {finding}")
+        problem = f"the guards cannot be removed: without them, {finding}"
+        log.error(where, problem, code="check-failed")
     else:
-        log.warning(where, f"the function is left as it was: once optimised, {finding}")
+        problem = f"the function is left as it was: once optimised, {finding}"
+        log.warning(where, problem, code="check-failed")
 
 
 def _result(
