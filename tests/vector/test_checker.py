@@ -5,6 +5,7 @@ from vector.kernels import kernel
 
 import ptosched
 from ptosched.check.vector import find_fault
+from ptosched.check.vector.faults import LostOp, SwappedAccesses
 from ptosched.ir.source import Source
 from ptosched.passes.vector import reorder
 from ptosched.pto.syntax.module import Module
@@ -42,7 +43,7 @@ def test_a_load_may_not_be_repeated_after_a_store_to_its_bytes():
 
 def test_a_lost_or_added_store_is_a_fault():
     once = load("%x", "%c0") + store("%x", "%c0")
-    assert "would be lost" in fault(once + store("%x", "%c64"), once).message
+    assert isinstance(fault(once + store("%x", "%c64"), once), LostOp)
     assert fault(once, once + store("%x", "%c64"))
 
 
@@ -84,17 +85,17 @@ def test_trips_may_not_mix_where_one_reads_what_the_last_wrote():
     ahead = "%ahead = pto.addptr %in, %c64 : $P -> $P\n"
     old = ahead + loop(load("%x", "%i") + store("%x", "%i", pointer="%ahead"))
     new = ahead + loop(two_trips(pointer="%ahead"), step="%c128")
-    assert "may touch the same bytes" in fault(old, new, factor=2).message
+    assert isinstance(fault(old, new, factor=2), SwappedAccesses)
 
 
 def test_a_schedule_that_fails_the_check_is_dropped_with_a_warning(monkeypatch):
     text = kernel(load("%x", "%c0") + store("%x", "%c0") + load("%y", "%c32", "%out"))
 
-    def swap_the_last_two(plan, scope=None):
+    def swap_the_last_two(plan, rewriter, twin=None):
         ops = plan.scope.op.blocks()[0].ops
-        return reorder.permute(plan.scope.module.source, ops[-2:], [1, 0])
+        rewriter.permute(ops[-2:], [1, 0])
 
-    monkeypatch.setattr(reorder.Plan, "edits", swap_the_last_two)
+    monkeypatch.setattr(reorder.Plan, "apply", swap_the_last_two)
     result = ptosched.run(text, ptosched.Options(sched="on"))
     assert result.output == text
     assert "warning: @kernel is left as it was" in result.diagnostics[0]

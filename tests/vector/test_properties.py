@@ -13,13 +13,19 @@ from ptosched.ir.source import Source
 from ptosched.passes.vector.describe import Describer, op_of
 from ptosched.passes.vector.schedule import MODELS
 from ptosched.passes.vector.scope import Scope
-from ptosched.pto.syntax.editing import permute
 from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Rewriter
 from ptosched.sched.model_file import load_model
 from ptosched.sched.search.strategy import Strategy, list_schedule
 
 TIGHT = str(Path(__file__).with_name("tight.toml"))
 SEEDS = st.integers(0, 10**6)
+
+
+def permute(module, ops, order):
+    rewriter = Rewriter(module)
+    rewriter.permute(ops, order)
+    return rewriter.edits()
 
 
 def read(text):
@@ -44,7 +50,7 @@ def test_any_priority_gives_a_kernel_that_passes_the_check_and_behaves_the_same(
             "random", from_top, [random.randrange(99) for _ in nodes], nodes, 0, False
         )
         order = list_schedule(problem, strategy).order
-        edits += permute(module.source, list(map(op_of, problem.instrs)), order)
+        edits += permute(module, list(map(op_of, problem.instrs)), order)
     source = module.source.rewritten(edits)
     assert fault(module, source) is None
     assert behaviour(source.text) == behaviour(text)
@@ -62,7 +68,7 @@ def test_the_check_refuses_every_swap_that_changes_behaviour():
                 used = {v for inner in (other, *other.walk()) for v in inner.operands}
                 if other.name == "scf.yield" or used & set(op.results):
                     continue
-                source = module.source.rewritten(permute(module.source, [op, other], [1, 0]))
+                source = module.source.rewritten(permute(module, [op, other], [1, 0]))
                 if behaviour(source.text) != expected:
                     harmful += 1
                     assert fault(module, source), source.text

@@ -10,10 +10,10 @@ It shares the reader and the op table with the scheduler, and none of its analys
 
 from collections.abc import Mapping
 
+from ptosched.check.vector.faults import Fault, LostOp, SwappedAccesses
 from ptosched.check.vector.overlap import swapped_conflict
 from ptosched.check.vector.replay import Mismatch, Replay
 from ptosched.check.vector.terms import Terms
-from ptosched.ir.diagnostics import Diagnostic, note
 from ptosched.ir.ops import Op
 from ptosched.ir.source import Location
 from ptosched.pto.syntax.module import Module
@@ -21,22 +21,19 @@ from ptosched.pto.syntax.module import Module
 
 def find_fault(
     before: Module, old: Op, after: Module, new: Op, factors: Mapping[Location, int]
-) -> Diagnostic | None:
+) -> Fault | None:
     """`factors` are the scheduler's claims: by how much it has unrolled each loop of `old`."""
     terms = Terms()
     try:
         expected = Replay(before, terms, factors).run(old)
         found = Replay(after, terms, {}, expected).run(new)
     except Mismatch as mismatch:
-        return mismatch.diagnostic
+        return mismatch.fault
     for term, op in expected.ops.items():
         if term not in found.ops:
-            return note(before.locate(op), f"this '{op.name}' would be lost")
+            return LostOp(before, op)
     for term, epoch in found.epochs.items():
         if pair := swapped_conflict(expected.epochs[term].accesses, epoch.accesses):
             first, second = (expected.ops[access.term] for access in pair)
-            problem = (
-                f"this '{second.name}' would pass the '{first.name}' on line {before.line(first)}"
-            )
-            return note(before.locate(second), f"{problem}, which may touch the same bytes")
+            return SwappedAccesses(before, second, passed=first)
     return None

@@ -12,10 +12,10 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from functools import lru_cache
 from typing import Self
 
+from ptosched.check.vector.faults import BadUnrolling, Fault, OtherInput
 from ptosched.check.vector.overlap import Epoch, displaced, touch
 from ptosched.check.vector.terms import Terms
 from ptosched.ir.affine import Affine, Interval
-from ptosched.ir.diagnostics import note
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.ir.source import Location
 from ptosched.pto.semantics import arithmetic
@@ -30,8 +30,8 @@ _POINTER_CASTS = ("pto.castptr", "pto.inttoptr", "pto.ptrtoint")
 
 
 class Mismatch(Exception):
-    def __init__(self, location: Location, problem: str) -> None:
-        self.diagnostic = note(location, problem)
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
 
 
 @lru_cache(maxsize=4096)
@@ -92,8 +92,7 @@ class Replay:
 
     def _record(self, op: Op, term: int) -> int:
         if term >= self._known:
-            problem = f"this '{op.name}' would not read what it read before"
-            raise Mismatch(self._module.locate(op), problem)
+            raise Mismatch(OtherInput(self._module, op))
         self.ops.setdefault(term, op)
         return term
 
@@ -106,7 +105,8 @@ class Replay:
             return None
         header, written = self._module.shape(op), self._module.type_of(op.results[0])
         if name == "constant":
-            written = written or "i1" * (header.strip() in ("true", "false"))
+            if not written and header.strip() in ("true", "false"):
+                written = "i1"
             number = arithmetic.literal(header) if spelling.integer_bits(written) else None
             return None if number is None else self._terms.constant(number, written)
         words = header if name == "cmpi" else " ".join(_INTEGER_WORDS.findall(header))
@@ -195,7 +195,7 @@ class Replay:
         )
         end = (first or 0) + (trips or 0) * stride
         if stride <= 0 or self._is_unsigned(loop) or max(stride * factor, end) >> bits - 1 > 0:
-            raise Mismatch(self._module.locate(loop.op), "this loop cannot be unrolled so")
+            raise Mismatch(BadUnrolling(self._module, loop.op))
         offsets = [terms.constant(n * stride, kind) if n else None for n in range(factor)]
         long_step = terms.constant(factor * stride, kind)
         if first is None or trips is None:
@@ -237,7 +237,7 @@ class Replay:
                 terms.advance(inside, start, trip.times(per_trip))
                 if trips is not None:
                     terms.advance(result, start, Affine(trips * per_trip))
-        kind, flags = terms.types[counter], "nsw" * ((terms.bits(counter) or 64) < 32)
+        kind, flags = terms.types[counter], "nsw" if (terms.bits(counter) or 64) < 32 else ""
         for offset in offsets:
             now = (
                 counter if offset is None else terms.integer("addi", flags, [counter, offset], kind)

@@ -34,9 +34,8 @@ from ptosched.passes.ctrl.section import (
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.semantics.guards import RegisterOps
 from ptosched.pto.semantics.registers import Register, registers
-from ptosched.pto.syntax.editing import Names
 from ptosched.pto.syntax.module import Module
-from ptosched.pto.syntax.rewriter import Rewriter
+from ptosched.pto.syntax.rewriter import Names, Rewriter
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Private. Scheduling the vector scopes of VPTO code; schedule.py is the pass."""
+"""Making the vector scopes of VPTO code faster; schedule.py is the pass."""

@@ -14,15 +14,15 @@ The left needs one mask and the right two. The text made here is only measured, 
 """
 
 from collections import ChainMap, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.ir.source import Edit, Source, Span
+from ptosched.ir.source import Source
 from ptosched.passes.vector.describe import Describer
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.control import loop_of
 from ptosched.pto.syntax import spelling
-from ptosched.pto.syntax.editing import Names, rename_use, renaming, spliced
+from ptosched.pto.syntax.rewriter import Rewriter
 
 _DIVISIONS = ("divsi", "divui", "ceildivsi", "ceildivui")
 _Available = ChainMap[Hashable, Op]
@@ -58,29 +58,16 @@ class Cleanup:
         return self._repeats_a_load or self.changes_pressure
 
     def source(self) -> Source:
-        source, names = self._module.source, Names(self._module.source)
-        renamed: dict[Value, str] = {}
-        edits: list[Edit] = []
-        for op in self._in_final_order():
-            if op in self._merged:
-                for value, kept in zip(op.results, self._merged[op].results, strict=True):
-                    renamed[value] = renamed.get(kept, kept.name)
-                edits.append(Edit(op.start, op.end, ()))
-            elif loop := self._hoisted.get(op):
-                # Its old name may be in use in another loop.
-                copy = spliced(Span(op.start, op.end), renaming(source, op, renamed, names, "_up"))
-                edits.append(Edit(loop.start, loop.start, [*copy, source.newline]))
-                edits.append(Edit(op.start, op.end, ()))
-            else:
-                uses = ((n, value) for n, value in enumerate(op.operands) if value in renamed)
-                edits += [rename_use(source, op, n, renamed[value]) for n, value in uses]
-        return source.rewritten(edits)
-
-    def _in_final_order(self) -> Iterator[Op]:
-        for op in self._scope.walk():
-            if op not in self._hoisted:
-                yield from self._before.get(op, ())
-                yield op
+        rewriter = Rewriter(self._module)
+        for op, kept in self._merged.items():
+            rewriter.erase(op)
+            for value, replacement in zip(op.results, kept.results, strict=True):
+                rewriter.replace_uses(value, replacement)
+        for op, loop in self._hoisted.items():
+            if op not in self._merged:
+                rewriter.before(loop).move(op)
+                rewriter.rename_results(op, "_up")  # its name may be in use in another loop
+        return rewriter.source()
 
     def _outermost_loop_left(self, op: Op) -> Op | None:
         if not self._may_run_early(op):

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptosched.ir.ops import Op
-from ptosched.ir.source import Edit, Location
+from ptosched.ir.source import Location
 from ptosched.passes.vector import unroll
 from ptosched.passes.vector.remat import recomputed
 from ptosched.passes.vector.reorder import Plan
 from ptosched.passes.vector.scope import Scope
 from ptosched.passes.vector.versions import Versions
 from ptosched.pto.semantics.control import Loop, loop_of
-from ptosched.pto.syntax.editing import Names
+from ptosched.pto.syntax.rewriter import Names, Rewriter
 from ptosched.sched.search.result import Rewrite
 from ptosched.sched.timing.flow import Repeat, weighted
 
@@ -57,16 +57,13 @@ class Improver:
             if unrolls:
                 self._unroll_loops()
 
-    def edits(self) -> Iterator[Edit]:
-        plan, original = self.best.plan, self._original.op
+    def apply(self, rewriter: Rewriter) -> None:
+        plan = self.best.plan
         if plan is self.first.plan:
-            yield from plan.edits()
+            plan.apply(rewriter)
         else:
-            text = plan.scope.module.source.rewritten(plan.edits()).text
-            after = len(plan.scope.module.source.text) - plan.scope.op.end
-            yield Edit(
-                original.start, original.end, [text[plan.scope.op.start : len(text) - after]]
-            )
+            written = self.versions.in_order(plan)
+            rewriter.replace(self._original.op).splice(written.module, written.op)
 
     def _charged(self, scope: Scope) -> Scope:
         """A version that has just been read, which the budget pays for."""
@@ -160,7 +157,7 @@ class Improver:
             if self._work <= 0:
                 return
             names = Names(module.source, self._names)
-            source = unroll.unrolled(integers, loop, factor, scope.op, names)
+            source = unroll.unrolled(integers, loop, factor, names)
             trial = self._charged(self.versions.read(source, {**scope.factors, place: factor}))
             fully = factor == integers.trip_count(loop)
             how = f"unrolls all {factor} trips" if fully else f"unrolls by {factor}"

@@ -1,27 +1,28 @@
 """Rematerialisation: where registers run out, compute a cheap value again before its next use.
 
+    %m = pto.pset_b32 "PAT_H"           ...seven other masks live...
+    ...seven other masks live...        %m_again = pto.pset_b32 "PAT_H" {ptosched.copy = 1}
+    pto.vsts ..., %m                    pto.vsts ..., %m_again
+
 ptoas merges identical pure ops, so each clone gets an attribute of its own. It also hoists what
 does not depend on a loop, so a clone in a loop is made only if it depends on that loop.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptosched.ir.ops import Op, Value
-from ptosched.ir.source import Edit, Source, Span
+from ptosched.ir.source import Source
 from ptosched.passes.vector.describe import op_of, value_of
 from ptosched.passes.vector.scope import Scope
 from ptosched.pto.semantics.control import branch_of
-from ptosched.pto.syntax import spelling
-from ptosched.pto.syntax.editing import Names, erase, extent, rename_use, renaming, spliced
+from ptosched.pto.syntax.rewriter import Names, Operand, Rewriter
 from ptosched.sched.pressure import live_after
 from ptosched.sched.search.result import Rewrite, Trial
 
 _CHEAP_LATENCY = 8
 _MAX_CLONED_OPS = 4
-_TAG = re.compile(r"ptosched\.copy = (\d+) : i32")
 
 
 class _Use(NamedTuple):
@@ -41,45 +42,26 @@ class _Recipe(NamedTuple):
 
 def recomputed(scope: Scope, names: Names) -> tuple[Source, list[Rewrite]]:
     """One round: each value is split at most once, at the first place that is over a limit."""
-    chooser = _Chooser(scope)
-    source, module = scope.module.source, scope.module
-    tag = max(map(int, _TAG.findall(spelling.without_comments(source.text))), default=0)
-    edits: list[Edit] = []
+    module, rewriter = scope.module, Rewriter(scope.module, names)
+    chooser = _Chooser(scope, rewriter)
     rewrites = []
     for recipe in chooser.recipes:
-        renamed: dict[Value, str] = {}
-        pieces: list[str | Span] = []
+        clones: dict[Value, Operand] = {}
         for op in recipe.ops:
-            tag += 1
-            changes = [*renaming(source, op, renamed, names, "_again"), _tagged(source, op, tag)]
-            pieces += spliced(Span(op.start, op.end), changes)
-            pieces.append(source.newline + source.indent(recipe.site.start))
-        at = extent(source, recipe.site).start
-        edits.append(Edit(at, at, pieces))
-        edits += [
-            rename_use(source, *use, renamed[use.op.operands[use.position]]) for use in recipe.uses
-        ]
+            rewriter.before(recipe.site).clone(op, clones, "_again", tagged=True)
+        for user, position in recipe.uses:
+            rewriter.set_operand(user, position, clones[user.operands[position]])
         made, used = recipe.victim.op or recipe.site, recipe.uses[0].op
         what = f"{recipe.victim.name} ({made.name}) for its use on line {module.line(used)}"
         rewrites.append(Rewrite("remat", module.line(made), f"recomputes {what}"))
-    edits += [erase(source, op) for op in chooser.unused_originals()]
-    return source.rewritten(edits), rewrites
-
-
-def _tagged(source: Source, op: Op, number: int) -> Edit:
-    """The attributes of these ops stand just before the colon of their types."""
-    tag, text = f"ptosched.copy = {number} : i32", source.text[op.name_end : op.end]
-    if old := _TAG.search(text):
-        return Edit(op.name_end + old.start(), op.name_end + old.end(), [tag])
-    before = text[: spelling.type_colon(text)].rstrip()
-    at = op.name_end + len(before)
-    if not before.endswith("}"):
-        return Edit(at, at, [f" {{{tag}}}"])
-    return Edit(at - 1, at - 1, [tag if before[:-1].rstrip().endswith("{") else f", {tag}"])
+    for op in chooser.unused_originals():
+        rewriter.erase(op)
+    return rewriter.source(), rewrites
 
 
 class _Chooser:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
         self._scope, self._describer, self._module = scope, scope.describer, scope.module
         self._limits = scope.describer.model.limits
         self._uses: defaultdict[Value, list[_Use]] = defaultdict(list)
@@ -145,7 +127,8 @@ class _Chooser:
                 at = ops[max(count - 1, 0)]
                 found = [r for value in values if (r := self._recipe(value, at, point))]
                 for recipe in sorted(found, key=lambda r: (-r.site.start, len(r.ops))):
-                    over -= over > 0 and self._take(recipe)
+                    if over > 0 and self._take(recipe):
+                        over -= 1
 
     def _take(self, recipe: _Recipe) -> bool:
         """Recipes of one round stay clear of each other's ops."""
@@ -203,10 +186,9 @@ class _Chooser:
         facts, scope = self._module.facts(op), self._scope.op
         if not facts.pure or facts.state or facts.tied is not None or op.start < scope.start:
             return False
-        text = self._module.source.text[op.name_end : op.end]
         sched_class = self._describer.instr(op).sched_class
-        can_tag = "//" not in text and spelling.type_colon(text) is not None
-        return can_tag and sched_class.known and sched_class.latency <= _CHEAP_LATENCY
+        is_quick = sched_class.known and sched_class.latency <= _CHEAP_LATENCY
+        return is_quick and self._rewriter.can_tag(op)
 
     def _lives_at(self, storage: Value, op: Op) -> bool:
         uses = self._uses[storage]

@@ -1,12 +1,17 @@
-"""Choosing an order for each region of a scope, and writing the orders into the text."""
+"""Choosing an order for each region of a scope, so that chains overlap and registers last.
 
-from collections.abc import Iterator
+%a = pto.vlds ...          %a = pto.vlds ...
+%x = pto.vexp %a           %b = pto.vlds ...
+%b = pto.vlds ...          %x = pto.vexp %a
+%y = pto.vexp %b           %y = pto.vexp %b
+"""
+
 from functools import cached_property
 
-from ptosched.ir.source import Edit
+from ptosched.ir.source import Source
 from ptosched.passes.vector.describe import op_of
 from ptosched.passes.vector.scope import Scope
-from ptosched.pto.syntax.editing import permute
+from ptosched.pto.syntax.rewriter import Rewriter
 from ptosched.sched.cost import Cost
 from ptosched.sched.pressure import follow
 from ptosched.sched.search import Budget, schedule
@@ -77,13 +82,18 @@ class Plan:
             self.results, self._cost = unchanged, before
             self._orders.clear()
 
-    def edits(self, twin: Scope | None = None) -> Iterator[Edit]:
-        """For the scope's own text, or for that of a `twin` with the same regions."""
+    def apply(self, rewriter: Rewriter, twin: Scope | None = None) -> None:
+        """To the scope's own ops, or to those of a `twin` with the same regions."""
         scope = twin or self.scope
         for own, stretch in zip(self.scope.problems, scope.problems, strict=True):
             if own in self._orders:
                 ops = [op_of(instr) for instr in stretch.instrs]
-                yield from permute(scope.module.source, ops, self._orders[own])
+                rewriter.permute(ops, self._orders[own])
+
+    def source(self, twin: Scope | None = None) -> Source:
+        rewriter = Rewriter((twin or self.scope).module)
+        self.apply(rewriter, twin)
+        return rewriter.source()
 
     def _cost_of(self, orders: Orders) -> Cost:
         excess, copies = [0] * len(self.scope.describer.model.limits), 0

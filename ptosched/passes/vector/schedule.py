@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ptosched.ir.checked import rewrite_checked
 from ptosched.ir.diagnostics import Diagnostic, InputError, Log, note
 from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
@@ -12,8 +13,8 @@ from ptosched.passes.vector.describe import Describer
 from ptosched.passes.vector.improve import Improver, Version
 from ptosched.passes.vector.scope import Scope
 from ptosched.passes.vector.selection import TARGET, scopes_of, select
-from ptosched.pto.syntax.editing import Names
 from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Names, Rewriter
 from ptosched.sched.model import Model
 from ptosched.sched.model_file import load_model
 from ptosched.sched.regions import Coverage
@@ -65,39 +66,37 @@ class Schedule:
 
 def _checked(module: Module, improved: dict[Op, list[Improver]], log: Log) -> Source:
     """The text with the changes that pass the check. A function that fails keeps its input."""
-    edits = {
-        f: [edit for scope in scopes for edit in scope.edits()] for f, scopes in improved.items()
-    }
-    source = module.source.rewritten(edit for made in edits.values() for edit in made)
-    if source is module.source:
-        return source
-    faults = _faults(module, source, {f: improved[f] for f in improved if edits[f]})
-    for function, fault in faults.items():
+    edits = {}
+    for function, scopes in improved.items():
+        rewriter = Rewriter(module)
+        for scope in scopes:
+            scope.apply(rewriter)
+        edits[function] = rewriter.edits()
+
+    def read(source: Source) -> Module | InputError:
+        try:
+            return module.reread(source)
+        except InputError as error:
+            return error
+
+    def check(old: Op, after: Module | InputError) -> Diagnostic | None:
+        from ptosched.check.vector import faults, find_fault
+
+        if isinstance(after, InputError):
+            return after.diagnostic._replace(severity="note")
+        new = after.all_functions[module.all_functions.index(old)]
+        unrolled = (improver.best.plan.scope.factors for improver in improved[old])
+        factors = {place: factor for loops in unrolled for place, factor in loops.items()}
+        fault = find_fault(module, old, after, new, factors)
+        return faults.describe(fault) if fault else None
+
+    source, rejected = rewrite_checked(module.source, edits, read, check)
+    for function, fault in rejected.items():
         problem = f"@{module.symbol(function)} is left as it was: its new schedule failed the check"
         log.warning(module.locate(function), f"{problem}; please report this", fault)
-        del edits[function]
         for scope in improved[function]:
             scope.first = scope.best = Version(scope.input)
-    return module.source.rewritten(e for made in edits.values() for e in made) if faults else source
-
-
-def _faults(
-    module: Module, source: Source, changed: dict[Op, list[Improver]]
-) -> dict[Op, Diagnostic]:
-    from ptosched.check.vector import find_fault
-
-    try:
-        after = module.reread(source)
-    except InputError as error:
-        return dict.fromkeys(changed, error.diagnostic._replace(severity="note"))
-    faults = {}
-    for old, new in zip(module.all_functions, after.all_functions, strict=True):
-        if old in changed:
-            unrolled = (improver.best.plan.scope.factors for improver in changed[old])
-            factors = {place: factor for loops in unrolled for place, factor in loops.items()}
-            if fault := find_fault(module, old, after, new, factors):
-                faults[old] = fault
-    return faults
+    return source
 
 
 def _result(
@@ -138,7 +137,8 @@ def _warn_of_excess(place: Location, scope: ScopeResult, log: Log) -> None:
         if peak.excess:
             held = "; ".join(f"{reg.name} ({reg.origin})" for reg in peak.live[:_VALUES_NAMED])
             more = len(peak.live) - _VALUES_NAMED
-            held += f"; and {more} more" * (more > 0)
+            if more > 0:
+                held += f"; and {more} more"
             needs = (
                 f"{peak.registers} {peak.pressure_set} registers, over the limit of {peak.limit}"
             )

@@ -6,9 +6,9 @@ from dataclasses import replace
 from ptosched.ir.source import Location, Source
 from ptosched.passes.vector.cleanup import Cleanup
 from ptosched.passes.vector.describe import Describer
-from ptosched.passes.vector.excerpt import excerpt
 from ptosched.passes.vector.reorder import Plan
 from ptosched.passes.vector.scope import Scope
+from ptosched.pto.syntax.rewriter import excerpt
 from ptosched.sched.cost import Cost
 from ptosched.sched.search.result import Trial
 
@@ -34,7 +34,7 @@ class Versions:
         scope = self.excerpt() if plan.scope is self._original else plan.scope
         if not plan.orders:
             return scope
-        return self.read(scope.module.source.rewritten(plan.edits(scope)), scope.factors)
+        return self.read(plan.source(scope), scope.factors)
 
     def final_regions(self, plan: Plan) -> list[Trial]:
         """The regions of a finished plan once ptoas has hoisted and merged, for their pressure."""

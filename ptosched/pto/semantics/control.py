@@ -9,6 +9,9 @@ from ptosched.pto.syntax.module import Module
 
 _SUCCESSOR = re.compile(r"(\^[\w$.-]+)\s*(?:\(([^()]*)\))?")
 
+LOWER, UPPER, STEP, FIRST_INITIAL = range(4)
+"""The positions of a loop's operands, for those who change them."""
+
 
 class Loop(NamedTuple):
     """An `scf.for`. `carried`, `initial` and `yielded` run in step, and so do `op.results`."""

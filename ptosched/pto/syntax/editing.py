@@ -1,14 +1,16 @@
 """Edits that add, move and erase ops, and leave the text around them as it was."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence, Set
 
-from ptosched.ir.ops import Block, Op, Region, Value
+from ptosched.ir.ops import Block, Op, Region
 from ptosched.ir.source import Edit, Piece, Source, Span
-from ptosched.pto.syntax.spelling import without_comments
+from ptosched.pto.syntax.spelling import type_colon, without_comments
 
 _NAME = re.compile(r"%([\w$.-]+)")
 _LABEL = re.compile(r"\s*\^[^:]*:")
+_COMMENT = re.compile(r"//[^\r\n]*")
+_TAG = re.compile(r"ptosched\.copy = (\d+) : i32")
 _USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 
 
@@ -156,17 +158,6 @@ def unwrap(source: Source, op: Op) -> list[Edit]:
     return edits
 
 
-def permute(source: Source, ops: Sequence[Op], order: Sequence[int]) -> Iterator[Edit]:
-    """Put ops[order[n]] in the place of ops[n]. Each takes its own comments along."""
-    spans = [extent(source, op) for op in ops]
-    for place, node in enumerate(order):
-        if place != node:
-            pieces: list[str | Span] = [spans[node]]
-            if spans[node].end > ops[node].end and not ends_line(source, spans[place].end):
-                pieces.append(source.newline)  # or its comment would swallow the rest of the line
-            yield Edit(*spans[place], pieces)
-
-
 def rename_use(source: Source, op: Op, position: int, name: str) -> Edit:
     start = op.operand_starts[position]
     written = _USE.match(source.text, start)
@@ -184,20 +175,39 @@ def spliced(span: Span, edits: Iterable[Edit]) -> list[str | Span]:
     return [*pieces, Span(cursor, span.end)]
 
 
-def renaming(
-    source: Source, op: Op, renamed: dict[Value, str], names: Names, suffix: str
-) -> list[Edit]:
-    """What makes a copy of an op use the `renamed` values, to which its results are added."""
-    edits = [
-        rename_use(source, op, position, renamed[value])
-        for position, value in enumerate(op.operands)
-        if value in renamed
-    ]
-    stems: dict[int, str] = {}
-    for value in op.results:
-        stem, mark, number = value.name.partition("#")
-        if value.start not in stems:
-            stems[value.start] = names.fresh(stem + suffix)
-            edits.append(Edit(value.start, value.start + len(stem), [stems[value.start]]))
-        renamed[value] = stems[value.start] + mark + number
+def keep_only(source: Source, top: Block, around: Sequence[Op], kept: Set[Op]) -> list[Edit]:
+    """Erase all else from the top level and from the blocks of `around`."""
+    edits = [Edit(op.start, op.end, ()) for op in top.ops if op not in kept]
+    for block in (block for op in around for block in op.blocks() if block.ops):
+        cursor = block.ops[0].start
+        for op in filter(kept.__contains__, block.ops):
+            edits.append(Edit(cursor, op.start, [source.newline + source.indent(op.start)]))
+            cursor = op.end
+        edits.append(Edit(cursor, block.ops[-1].end, ()))
     return edits
+
+
+def comments(source: Source, start: int, end: int) -> list[str]:
+    """Those in a stretch of text that holds no op."""
+    return _COMMENT.findall(source.text, start, end)
+
+
+def highest_tag(source: Source) -> int:
+    return max(map(int, _TAG.findall(without_comments(source.text))), default=0)
+
+
+def can_tag(source: Source, op: Op) -> bool:
+    text = source.text[op.name_end : op.end]
+    return "//" not in text and type_colon(text) is not None
+
+
+def tag(source: Source, op: Op, number: int) -> Edit:
+    """The attributes of these ops stand just before the colon of their types."""
+    entry, text = f"ptosched.copy = {number} : i32", source.text[op.name_end : op.end]
+    if old := _TAG.search(text):
+        return Edit(op.name_end + old.start(), op.name_end + old.end(), [entry])
+    before = text[: type_colon(text)].rstrip()
+    at = op.name_end + len(before)
+    if not before.endswith("}"):
+        return Edit(at, at, [f" {{{entry}}}"])
+    return Edit(at - 1, at - 1, [entry if before[:-1].rstrip().endswith("{") else f", {entry}"])

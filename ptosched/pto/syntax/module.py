@@ -107,6 +107,9 @@ class Module:
     def attribute(self, op: Op, key: str) -> str | None:
         return spelling.attribute(self.header(op), key)
 
+    def has_attributes(self, op: Op) -> bool:
+        return bool(re.search(r"\{\s*[^\s}]", self.shape(op)))
+
     def inherited_attribute(self, op: Op, key: str) -> str | None:
         """The attribute of this op, or of the nearest op around it that has one."""
         values = (self.attribute(holder, key) for holder in (op, *op.ancestors()))

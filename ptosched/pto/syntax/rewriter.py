@@ -13,6 +13,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple, TypeVar
 
 from ptosched.ir.ops import Block, Op, Value
@@ -20,6 +21,8 @@ from ptosched.ir.source import Copy, Edit, Piece, Source, Span
 from ptosched.pto.syntax import editing
 from ptosched.pto.syntax.editing import Names
 from ptosched.pto.syntax.module import Module
+
+__all__ = ["Builder", "Names", "NewValue", "Operand", "Rewriter", "excerpt"]
 
 
 class NewValue(NamedTuple):
@@ -35,6 +38,14 @@ Key = TypeVar("Key", Op, Block)
 class _Clone(NamedTuple):
     op: Op
     edits: list[Edit]
+    end: int
+    """Past the op's own end if the comment on its last line is copied too."""
+
+
+class _Variant(NamedTuple):
+    op: Op
+    results: str | None
+    changes: "Rewriter"
 
 
 class _Moved(NamedTuple):
@@ -70,7 +81,7 @@ class Builder:
 
     def __init__(self, rewriter: "Rewriter") -> None:
         self._rewriter = rewriter
-        self.items: list[str | _Clone | _Moved | _Compound] = []
+        self.items: list[str | _Clone | _Variant | _Moved | _Compound] = []
 
     def op(self, text: str) -> None:
         """An op with no results, as the dialect spells it."""
@@ -86,10 +97,12 @@ class Builder:
         stem = stem or (f"c{number}" if of_type == "index" else f"c{number}_{of_type}")
         return self.value(stem, f"arith.constant {number} : {of_type}", of_type)
 
-    def arith(self, name: str, left: Operand, right: Operand, stem: str = "") -> NewValue:
-        """A binary op of `arith`, such as "addi"."""
-        of_type = self._rewriter.type_of(left)
-        text = f"arith.{name} {left.name}, {right.name} : {of_type}"
+    def arith(
+        self, name: str, left: Operand, right: Operand, stem: str = "", nsw: bool = False
+    ) -> NewValue:
+        """A binary op of `arith`, such as "addi". `nsw` says that it does not wrap."""
+        of_type, flag = self._rewriter.type_of(left), " overflow<nsw>" if nsw else ""
+        text = f"arith.{name} {left.name}, {right.name}{flag} : {of_type}"
         return self.value(stem or name, text, of_type)
 
     def compare(self, predicate: str, left: Operand, right: Operand, stem: str = "is") -> NewValue:
@@ -102,10 +115,53 @@ class Builder:
         text = f"arith.select {test.name}, {then.name}, {otherwise.name} : {of_type}"
         return self.value(stem, text, of_type)
 
-    def clone(self, op: Op, mapping: MutableMapping[Value, Operand], suffix: str = "_copy") -> None:
+    def clone(
+        self,
+        op: Op,
+        mapping: MutableMapping[Value, Operand],
+        suffix: str = "_copy",
+        tagged: bool = False,
+    ) -> None:
         """A copy of the op as it was read, on the mapped operands. All that it defines gets a new
-        name, and is added to the mapping."""
-        self.items.append(_Clone(op, self._rewriter.copying(op, mapping, suffix)))
+        name, and is added to the mapping. ptoas does not merge a `tagged` one with its equals."""
+        edits = self._rewriter.copying(op, mapping, suffix)
+        if tagged:
+            edits.append(editing.tag(self._rewriter.module.source, op, next(self._rewriter.tags)))
+        self.items.append(_Clone(op, edits, op.end))
+
+    def clone_body(self, loop: Op, mapping: MutableMapping[Value, Operand], suffix: str) -> None:
+        """A clone of each op of the loop but its terminator, among the comments that it has."""
+        module, cursor = self._rewriter.module, loop.regions[0].start
+        for op in loop.blocks()[0].ops:
+            if not module.facts(op).terminates:
+                self.items += editing.comments(module.source, cursor, op.start)
+                cursor = editing.extent(module.source, op).end
+                self.items.append(_Clone(op, self._rewriter.copying(op, mapping, suffix), cursor))
+        self.items += editing.comments(module.source, cursor, loop.end)
+
+    def variant(self, op: Op, changes: "Rewriter", stem: str = "") -> list[NewValue]:
+        """The op once more, as a `fork` has changed it, with the names that it has inside.
+
+        With a `stem`, its results get new names, which are returned. Otherwise it takes over the
+        names of the op, which must go.
+        """
+        if not stem:
+            self.items.append(_Variant(op, None, changes))
+            return []
+        types = self._rewriter.module.result_types(op)
+        if not types:
+            self.items.append(_Variant(op, "", changes))
+            return []
+        name = self._rewriter.names.fresh(stem)
+        if len(types) == 1:
+            self.items.append(_Variant(op, f"{name} = ", changes))
+            return [NewValue(name, types[0])]
+        self.items.append(_Variant(op, f"{name}:{len(types)} = ", changes))
+        return [NewValue(f"{name}#{index}", of_type) for index, of_type in enumerate(types)]
+
+    def splice(self, other: Module, op: Op) -> None:
+        """An op of an `excerpt` of this module, as it is written there."""
+        self.items.append(other.source.text[op.start : op.end])
 
     def move(self, op: Op) -> None:
         """The op itself, with its comments and with whatever else is changed in it."""
@@ -156,7 +212,7 @@ class Rewriter:
 
     def __init__(self, module: Module, names: Names | None = None) -> None:
         self.module = module
-        self.names = names or Names(module.source)
+        self._names = names
         self._source = module.source
         self._before: dict[Op, Builder] = {}
         self._after: dict[Op, Builder] = {}
@@ -169,6 +225,21 @@ class Rewriter:
         self._replaced: dict[Value, Operand] = {}
         self._renamed: dict[Op, str] = {}
         self._inlined: list[Op] = []
+
+    @cached_property
+    def names(self) -> Names:
+        return self._names or Names(self._source)
+
+    @cached_property
+    def tags(self) -> Iterator[int]:
+        return count(editing.highest_tag(self._source) + 1)
+
+    def can_tag(self, op: Op) -> bool:
+        return editing.can_tag(self._source, op)
+
+    def fork(self) -> "Rewriter":
+        """For changes that only a `variant` of an op has."""
+        return Rewriter(self.module, self.names)
 
     def type_of(self, value: Operand) -> str:
         return value.type if isinstance(value, NewValue) else self.module.type_of(value)
@@ -217,6 +288,12 @@ class Rewriter:
     def rename_results(self, op: Op, suffix: str) -> None:
         """For an op that moves to where its names may be taken."""
         self._renamed[op] = suffix
+
+    def permute(self, ops: Sequence[Op], order: Sequence[int]) -> None:
+        """Put ops[order[n]] in the place of ops[n]."""
+        for place, node in enumerate(order):
+            if place != node:
+                self.before(ops[place]).move(ops[node])
 
     def wrap_in_loop(self, ops: Sequence[Op], *bounds: Operand) -> NewLoop:
         """Run neighbouring ops once for each trip: from a lower to an upper bound, by a step."""
@@ -268,6 +345,25 @@ class Rewriter:
         if key not in builders:
             builders[key] = Builder(self)
         return builders[key]
+
+
+def excerpt(module: Module, scope: Op) -> Source:
+    """The scope, the ops around it, and those that its operands come from, at their own lines.
+
+    Trying a rewrite of the scope there costs no more than the scope.
+    """
+    around = list(scope.ancestors())
+    kept = {scope, *around}
+    endings = (block.ops[-1] for op in around for block in op.blocks() if block.ops)
+    whole = [op for op in endings if module.facts(op).terminates]
+    kept.update(whole)
+    pending = [*around, *whole, scope, *scope.walk()]
+    while pending:
+        for value in pending.pop().operands:
+            if (op := value.op) and op not in kept and not scope.start <= op.start < scope.end:
+                kept.add(op)
+                pending += [op, *op.walk()]
+    return module.source.rewritten(editing.keep_only(module.source, module.top, around, kept))
 
 
 class _Printer:
@@ -349,9 +445,13 @@ class _Printer:
             if isinstance(item, str):
                 lines.append([item])
             elif isinstance(item, _Clone):
-                pieces = editing.spliced(Span(item.op.start, item.op.end), item.edits)
+                pieces = editing.spliced(Span(item.op.start, item.end), item.edits)
                 copied = [Copy(*piece) if isinstance(piece, Span) else piece for piece in pieces]
                 lines.append(self._indented(copied, item.op, indent))
+            elif isinstance(item, _Variant):
+                start = item.op.start if item.results is None else item.op.name_start
+                pieces = editing.spliced(Span(start, item.op.end), item.changes.edits())
+                lines.append([item.results or "", *self._indented(pieces, item.op, indent)])
             elif isinstance(item, _Moved):
                 pieces = editing.spliced(editing.extent(source, item.op), self.edits_of(item.op))
                 lines.append(self._indented(pieces, item.op, indent))

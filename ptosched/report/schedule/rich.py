@@ -107,7 +107,9 @@ def _regions(regions: Sequence[RegionResult], heading: str) -> Table:
     table = _table(heading, regions[0].before.peaks)
     for region in regions:
         before, after, trips = region.before, region.after, region.problem.timing.trips
-        place = "lines {}-{}".format(*facts.lines(region)) + f" x{trips}" * (trips > 1)
+        place = "lines {}-{}".format(*facts.lines(region))
+        if trips > 1:
+            place += f" x{trips}"
         table.add_row(
             place, *_figures(before.cycles, after.cycles, region.bound, before.peaks, after.peaks)
         )
@@ -128,7 +130,7 @@ def _figures(
 
 
 def _change(before: int, after: int, style: str) -> Text:
-    return Text.assemble(f"{before} → " * (before != after), (str(after), style))
+    return Text.assemble(f"{before} → " if before != after else "", (str(after), style))
 
 
 def _limited(peaks: Sequence[Peak]) -> list[Peak]:
@@ -147,7 +149,7 @@ def _notes(
         ("copies", list(_copies(regions))),
         ("rewrite", [f"line {line}: {text}" for _, line, text in function.rewrites]),
     ):
-        yield from ((topic * (index == 0), row) for index, row in enumerate(rows[:most]))
+        yield from (("" if index else topic, row) for index, row in enumerate(rows[:most]))
         if most and len(rows) > most:
             yield "", f"and {len(rows) - most} more"
     coverage = function.coverage
@@ -205,7 +207,7 @@ def _copies(regions: Sequence[RegionResult]) -> Iterator[str]:
 
 def _some(names: Sequence[str], separator: str = ", ") -> str:
     more = len(names) - _NAMES_SHOWN
-    return separator.join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    return separator.join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 # What --show adds.
