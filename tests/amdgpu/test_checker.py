@@ -26,6 +26,7 @@ FILL = "buffer_load_dword v0, s[4:7], 0 offen lds"
 SCALAR_LOAD = "s_load_dword s2, s[0:1], 0"
 SCRATCH = "scratch_load_dword v2, v0, off"
 CALL = "s_swappc_b64 s[30:31], s[4:5]"
+RETURN = "s_setpc_b64 s[30:31]"
 MFMA = "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, 0"
 UNKNOWN = "v_future_b32 v20, v7"
 HINT = "s_delay_alu instid0(VALU_DEP_1)"
@@ -81,6 +82,11 @@ CASES = {
     "xnack_mask": ("gfx90a", [LOAD, "s_mov_b64 s[0:1], xnack_mask"], None, ["s_mov_b64 s[0:1], xnack_mask", LOAD], "crossed"),
     "scalar order on gfx12": ("gfx1200", [ADD, MOVE, "v_mov_b32 v1, s3"], [MOVE, ADD, "v_mov_b32 v1, s3"], ["v_mov_b32 v1, s3", ADD, MOVE], "scalar register"),
     "MFMA overwritten": ("gfx942", [MFMA, MOVE, f"{MFMA} blgp:1"], None, [MOVE, MFMA, f"{MFMA} blgp:1"], "another overwrites"),
+    "branch target": ("gfx942", [SKIP, ".L1:", MOVE, ".L2:"], None, ["s_cbranch_scc1 .L2", ".L1:", MOVE, ".L2:"], "control flow"),
+    "fewest later loads": ("gfx942", [LOAD, SKIP, LOAD_2, ".L1:", VM, USE], None, [LOAD, SKIP, LOAD_2, ".L1:", "s_waitcnt vmcnt(1)", USE], "v1 is read"),
+    "LDS store at barrier": ("gfx942", [LDS_WRITE, "s_barrier"], [LDS_WRITE, LGKM, "s_barrier"], [LDS_WRITE, "s_barrier"], "LDS store may be"),
+    "return": ("gfx942", [LOAD, RETURN], [LOAD, VM, RETURN], [LOAD, RETURN], "returns while v1"),
+    "flat reaches the LDS": ("gfx942", ["flat_store_dword v[8:9], v1", LDS_READ], None, [LDS_READ, "flat_store_dword v[8:9], v1"], "same memory"),
     "unknown hazards": ("gfx942", [MOVE, ADD, UNKNOWN], None, [ADD, MOVE, UNKNOWN], "near this"),
 }  # fmt: skip
 # Two instructions that no register links, the wait between them, and words of the complaint.
@@ -98,6 +104,32 @@ def test_wrong_results_are_refused(case):
     is_relaxed = case in ("count", "overlap")
     assert problem(chip, before, right or before, relaxed_memory=is_relaxed) is None
     assert words in problem(chip, before, wrong, relaxed_memory=is_relaxed)
+
+
+@pytest.mark.parametrize(
+    ("store", "end"),
+    [
+        ("global_store_short v0, v4, s[4:5]", 2),
+        ("global_store_dwordx2 v0, v[4:5], s[4:5]", 8),
+        ("global_store_dwordx3 v0, v[4:6], s[4:5]", 12),
+        ("global_store_dwordx4 v0, v[4:7], s[4:5]", 16),
+        ("global_store_b96 v0, v[4:6], s[4:5]", 12),
+        ("ds_write_b128 v0, v[4:7]", 16),
+        ("ds_write2_b64 v0, v[4:5], v[6:7] offset1:3", 32),
+        ("ds_write2st64_b32 v0, v4, v5 offset1:2", 516),
+    ],
+)
+def test_a_store_covers_all_of_its_bytes_and_no_more(store, end):
+    byte = "ds_read_u8 v1, v0" if store.startswith("ds") else "global_load_ubyte v1, v0, s[4:5]"
+    for offset, overlaps in ((end - 1, True), (end, False)):
+        load = f"{byte} offset:{offset}"
+        found = problem("gfx1030", [store, load], [load, store], relaxed_memory=True)
+        assert bool(found) == overlaps
+        code = ["v_rcp_f32 v4, v9", "v_rcp_f32 v4, v4", store, load, "s_waitcnt 0", USE]
+        text = "\n".join(['.amdgcn_target "gfx1030"', "k:", *code, "s_endpgm"])
+        result = ptosched.run(text, ptosched.Options(sched="on", relaxed_memory=True), name="k.s")
+        assert (result.output.index(store) < result.output.index(load)) == overlaps
+        assert not result.diagnostics
 
 
 @pytest.mark.parametrize("case", GUESSED)

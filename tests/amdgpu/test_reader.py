@@ -157,3 +157,8 @@ def test_a_mutated_file_gives_a_result_or_an_error(path, count=150):
             assert "failed its check" not in "".join(map(str, result.diagnostics)), text
             assert all(map(result.report, ("text", "json", "trace")))
     assert outcomes == {"error", "result"}
+
+
+def test_the_comment_of_a_dropped_wait_stays():
+    output = run(f"{HEAD}s_waitcnt vmcnt(0) ; why\nv_mov_b32 v1, 0\ns_endpgm\n").output
+    assert output == f"{HEAD}; why\nv_mov_b32 v1, 0\ns_endpgm\n"

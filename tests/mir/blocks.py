@@ -3,6 +3,21 @@
 import ptosched
 
 ARGUMENTS = "ptr addrspace(1) noalias %a, ptr addrspace(1) %b, ptr addrspace(1) %c"
+# !3, !5 and !6 tag char, float and int. !9 and !10 each list one scope of a domain.
+METADATA = """\
+  !0 = !{!"root"}
+  !1 = !{!"char", !0, i64 0}
+  !2 = !{!"float", !1, i64 0}
+  !3 = !{!1, !1, i64 0}
+  !4 = !{!"int", !1, i64 0}
+  !5 = !{!2, !2, i64 0}
+  !6 = !{!4, !4, i64 0}
+  !7 = distinct !{!7, !11}
+  !8 = distinct !{!8, !11}
+  !9 = !{!7}
+  !10 = !{!8}
+  !11 = distinct !{!11}
+"""
 
 
 def mir(*lines, chip="gfx1030"):
@@ -14,7 +29,7 @@ def mir(*lines, chip="gfx1030"):
     ret void
   }}
   attributes #0 = {{ "target-cpu"="{chip}" }}
-...
+{METADATA}...
 ---
 name: k
 body: |

@@ -6,6 +6,7 @@ from mir.blocks import load, mir, scheduled, store
 from ptosched.amdgpu.mir.reader import read
 from ptosched.check.mir.compare import find_fault
 from ptosched.ir.source import Source
+from ptosched.passes.mir import planning
 
 MOVE = "V_MOV_B32_e32 0, implicit $exec"
 TO_LDS = "DS_WRITE_B32_gfx9 %0, %8, 0, 0, implicit $exec :: (store (s32), addrspace 3)"
@@ -15,12 +16,40 @@ INTO_LDS = (
     " :: (load (s32), addrspace 1)"
 )
 FROM_LDS = "%9:vgpr_32 = DS_READ_B32_gfx9 %0, 0, 0, implicit $exec :: (load (s32), addrspace 3)"
+
+
+def noted(access, notes):
+    return access.replace("addrspace 1)", f"{notes}, addrspace 1)")
+
+
+def private(access):
+    return access.replace("addrspace 1", "addrspace 5")
+
+
 # Something that uses the slow load %8, then a load that would gain by passing it, and if it may.
 PASSING = {
     "a noalias argument": (store(8, "a"), load(9, "b"), True),
     "two plain arguments": (store(8, "b"), load(9, "c"), False),
     "the next word": (store(8, "b"), load(9, "b + 4"), True),
     "half of the word": (store(8, "b"), load(9, "b + 2"), False),
+    "the word before": (store(8, "b + 4"), load(9, "b"), True),
+    "half of the word before": (store(8, "b + 2"), load(9, "b"), False),
+    "the end of a vector": (store(8, "b").replace("s32", "<4 x s32>"), load(9, "b + 12"), False),
+    "past a vector": (store(8, "b").replace("s32", "<4 x s32>"), load(9, "b + 16"), True),
+    "a noalias argument itself": (store(8, "a"), load(9, "a"), False),
+    "stack slots": (private(store(8, "a")), private(load(9, "b")), False),
+    "another type": (noted(store(8, "b"), "!tbaa !5"), noted(load(9, "c"), "!tbaa !6"), True),
+    "char": (noted(store(8, "b"), "!tbaa !5"), noted(load(9, "c"), "!tbaa !3"), False),
+    "outside the scope": (
+        noted(store(8, "b"), "!alias.scope !9"),
+        noted(load(9, "c"), "!noalias !9"),
+        True,
+    ),
+    "outside another scope": (
+        noted(store(8, "b"), "!alias.scope !9"),
+        noted(load(9, "c"), "!noalias !10"),
+        False,
+    ),
     "an invariant load": (store(8, "b"), load(9, "c", "invariant "), True),
     "a volatile load": (store(8, "a"), load(9, "b", "volatile "), False),
     "an acquire": (
@@ -111,3 +140,11 @@ def test_the_check_finds_what_is_lost_or_changed():
     assert fault(text, mir(load(2, "a"))) == "this instruction is lost"
     assert "gained" in fault(text, mir(load(2, "a"), store(0, "b")))
     assert "text outside" in fault(text, text.replace("noalias ", ""))
+
+
+def test_a_pass_that_forgets_memory_is_caught_and_the_input_kept(monkeypatch):
+    monkeypatch.setattr(planning, "memory_edges", lambda *_: ())
+    text = mir(load(8, "c"), store(8, "b"), load(9, "c + 4"), store(9, "c"))
+    result = scheduled(text)
+    assert result.output == text
+    assert "failed its check, so the input's is kept: this would pass a" in result.diagnostics[0]
