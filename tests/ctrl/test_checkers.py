@@ -156,3 +156,66 @@ def test_an_expansion_that_fails_its_check_is_an_error(monkeypatch):
     monkeypatch.setattr(expand, "read_mad", lambda *a: read_mad(*a)._replace(modes=Override(1, 0)))
     with pytest.raises(ptosched.Error, match=r"k\.pto:8:5: error: the expansion failed its check"):
         ptosched.run(SEMANTIC, EXPAND, name="k.pto")
+
+
+MAD = f"pto.mad_raw %a, %b, %c, %k : {TYPES}, i64"
+GUARDED = f"pto.ctrl_state_guard controlled_bits(64) required_bits(64) {{\n{MAD}\n}}"
+OBSERVER = "pto.mte_l0c_gm %c : !pto.ptr<f32, l0c>"
+SET, RESTORE = "pto.set_ctrl %mode : i64", "pto.set_ctrl %plain : i64"
+SAVE = "%plain = pto.get_ctrl : i64\n%mode = pto.sbitset1 %plain, %six : i64, i64 -> i64"
+
+
+def function(*lines):
+    head = SEMANTIC[: SEMANTIC.index("  scf.for")]
+    return "\n".join([head, "%six = arith.constant 6 : i64", *lines, "return }"])
+
+
+def loop(counter, bound, *lines):
+    return "\n".join([f"scf.for {counter} = %c0 to {bound} step %c1 {{", *lines, "}"])
+
+
+def test_a_mode_that_holds_only_in_the_first_trip_is_found():
+    before = function(loop("%i", "%n0", GUARDED, OBSERVER))
+    right = function(SAVE, loop("%i", "%n0", SET, MAD, RESTORE, OBSERVER))
+    wrong = function(SAVE, SET, loop("%i", "%n0", MAD, RESTORE, OBSERVER), RESTORE)
+    assert state_fault(read(before), read(right)) is None
+    assert state_fault(read(before), read(wrong)).op.name == "pto.mad_raw"
+
+
+def test_a_test_of_this_trip_cannot_undo_the_write_of_the_last():
+    bound, runs = "%left = arith.subi %n1, %i : index", "%runs = arith.cmpi slt, %c0, %left : index"
+    before = function(loop("%i", "%n0", bound, OBSERVER, loop("%j", "%left", GUARDED)))
+    inner = [f"scf.if %runs {{\n{SET}\n}}", loop("%j", "%left", MAD)]
+    restore = f"scf.if %runs {{\n{RESTORE}\n}}"
+    right = function(SAVE, loop("%i", "%n0", bound, runs, OBSERVER, *inner, restore))
+    wrong = function(SAVE, loop("%i", "%n0", bound, runs, restore, OBSERVER, *inner), RESTORE)
+    assert state_fault(read(before), read(right)) is None
+    assert state_fault(read(before), read(wrong)).op.name == "pto.mte_l0c_gm"
+
+
+def test_a_mode_that_reaches_into_a_region_is_found():
+    region = f"scf.execute_region {{\n{OBSERVER}\nscf.yield\n}}"
+    before = read(function(GUARDED, region))
+    assert state_fault(before, read(function(SAVE, SET, MAD, RESTORE, region))) is None
+    wrong = read(function(SAVE, SET, MAD, region, RESTORE))
+    assert state_fault(before, wrong).op.name == "scf.execute_region"
+
+
+@pytest.mark.parametrize(
+    ("between", "reads", "writes"),
+    [
+        ("%sum = arith.addi %m, %k : i64", 1, 2),
+        ("%v = pto.vadd %m, %m, %m : !pto.vreg<64xf32>", 1, 4),
+        ("pto.tadd ins(%a, %a) outs(%a)", 2, 4),
+    ],
+)
+def test_vector_ops_may_read_the_register_and_tile_ops_change_it(between, reads, writes):
+    output = ptosched.run(function(GUARDED, between, GUARDED), OPTIMIZE).output
+    assert (output.count("pto.get_ctrl"), output.count("pto.set_ctrl")) == (reads, writes)
+
+
+def test_a_round_trip_that_cannot_be_bettered_keeps_its_text():
+    text = function(SAVE, SET, MAD, RESTORE)
+    result = ptosched.run(text, OPTIMIZE)
+    assert result.output == text
+    assert "status=unchanged" in result.report("text")

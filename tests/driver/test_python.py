@@ -2,7 +2,7 @@ import dataclasses
 import pickle
 
 import pytest
-from driver.command import CLIP
+from driver.command import CLIP, ROOT
 from driver.command import ptosched as command
 
 import ptosched
@@ -31,3 +31,10 @@ def test_an_error_has_the_diagnostics_and_crosses_processes():
 def test_a_wrong_option_is_refused():
     with pytest.raises(ValueError, match="sched must be one of: off, analyze, on"):
         ptosched.Options(sched="yes")
+
+
+def test_werror_makes_an_error_of_a_warning():
+    text = (ROOT / "examples/amdgpu/missing_wait.s").read_text()
+    assert ": warning: " in ptosched.run(text, ptosched.Options(sched="analyze")).diagnostics[0]
+    with pytest.raises(ptosched.Error, match=r"error: v1 is read while"):
+        ptosched.run(text, ptosched.Options(sched="analyze", werror=True))
