@@ -1,6 +1,7 @@
 """The `ptosched` command: its options, and what they may not be combined with."""
 
 import os
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from ptosched.system.files import (
 _DETAILS = ("edges", "timeline", "pressure")
 _GROUPS = {
     "Scheduling": "sched unroll remat effort relaxed_memory model",
+    "Estimates": "arg blocks",
     "Pipe synchronisation (PTO)": "insert_sync check_sync",
     "CTRL state (PTO)": "expand_mad optimize_ctrl validate_emission",
     "Input": "input_format pto_arch mcpu function split_input_file",
@@ -45,6 +47,16 @@ def _details(_context: click.Context, _option: click.Parameter, given: tuple[str
     if unknown := sorted(words.difference(_DETAILS)):
         raise click.BadParameter(f"'{unknown[0]}' is not one of {', '.join(_DETAILS)}")
     return words
+
+
+def _arguments(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    values = {}
+    for pair in (pair for listed in given for pair in listed.split(",")):
+        found = re.fullmatch(r"\s*%?([\w$.-]+)\s*=\s*(-?[0-9]{1,19})\s*", pair)
+        if not found:
+            raise click.BadParameter(f"'{pair}' is not NAME=VALUE, with a whole number as VALUE")
+        values[found[1]] = int(found[2])
+    return values
 
 
 _flag = partial(click.option, is_flag=True)
@@ -80,6 +92,19 @@ _flag = partial(click.option, is_flag=True)
     "with a scope or coherence flag, so that plain accesses may change places (AMDGPU assembly).",
 )
 @click.option("--model", metavar="NAME|FILE", help="The machine model. Default: the target's.")
+@click.option(
+    "--arg",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_arguments,
+    help="The value of a kernel's integer argument %NAME. Results stay right for any value.",
+)
+@click.option(
+    "--blocks",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many blocks of the kernel are launched.",
+)
 @_flag("--insert-sync", "--enable-insert-sync", "insert_sync", help="Place flags and barriers.")
 @_flag("--check-sync", help="Look for races, hangs and needless flags.")
 @_flag("--expand-mad", help="Lower semantic MADs to raw ones in CTRL guards.")

@@ -1,6 +1,7 @@
 """What a run is asked to do to one input."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 Mode = Literal["off", "analyze", "on"]
@@ -18,6 +19,9 @@ class Options:
     remat: bool = True
     effort: int = 1
     relaxed_memory: bool = False
+    arg: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """Run-time arguments for estimates, by their names without `%`."""
+    blocks: int | None = None
     insert_sync: bool = False
     check_sync: bool = False
     expand_mad: bool = False
@@ -41,6 +45,12 @@ class Options:
                 raise ValueError(f"{name} must be one of: {', '.join(filter(None, allowed))}")
         if not 1 <= self.effort <= MAX_EFFORT:
             raise ValueError(f"effort must be from 1 to {MAX_EFFORT}")
+        if self.blocks is not None and self.blocks < 1:
+            raise ValueError("blocks must be at least 1")
+        if not all(isinstance(value, int) for value in self.arg.values()):
+            raise ValueError("arg must map names to integers")
+        names = (name.removeprefix("%") for name in self.arg)
+        object.__setattr__(self, "arg", dict(zip(names, self.arg.values(), strict=True)))
         if self.unroll and self.sched == "off":
             raise ValueError("--unroll needs --sched=on or --sched=analyze")
 
