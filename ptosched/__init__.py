@@ -6,6 +6,7 @@ is private and may change in any release.
 
 from ptosched.api import Error, Result, run
 from ptosched.driver.options import Options
+from ptosched.system.version import VERSION
 
 __all__ = ["Error", "Options", "Result", "run"]
-__version__ = "0.1.0"
+__version__ = VERSION

@@ -5,22 +5,22 @@ from typing import Literal
 from ptosched.driver import pipeline
 from ptosched.driver.options import Options
 from ptosched.ir.source import Source
+from ptosched.report.document import document
+
+ReportFormat = Literal["rich", "text", "json", "sarif", "dot", "trace"]
 
 
 class Result:
     """What a run gave. `diagnostics` are its warnings and remarks, as the command prints them."""
 
     def __init__(self, name: str, finished: pipeline.Run) -> None:
-        self._name = name
-        self._sections = finished.sections
+        self._results = finished.results(name)
         self.output: str = finished.output or ""
         self.diagnostics: list[str] = [str(diagnostic) for diagnostic in finished.diagnostics]
 
-    def report(self, format: Literal["rich", "text", "json", "dot", "trace"] = "rich") -> str:
+    def report(self, format: ReportFormat = "rich") -> str:
         """The report that `--report` would write to a file."""
-        from ptosched.report.document import document
-
-        return document(self._name, self._sections, format)
+        return document(self._results, format)
 
 
 class Error(Exception):

@@ -5,7 +5,7 @@ import re
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -23,6 +23,9 @@ from ptosched.system.files import (
     write_standard_output,
 )
 
+if TYPE_CHECKING:
+    from ptosched.driver.baseline import Baseline
+
 _DETAILS = ("edges", "timeline", "pressure")
 _GROUPS = {
     "Scheduling": "sched unroll remat effort relaxed_memory model",
@@ -31,12 +34,15 @@ _GROUPS = {
     "CTRL state (PTO)": "expand_mad optimize_ctrl validate_emission",
     "Input": "input_format pto_arch mcpu function split_input_file",
     "Output": "output output_dir jobs",
-    "Reports": "report report_file show werror print_after_all time_passes audit_ops",
+    "Reports": "report report_file show baseline werror print_after_all time_passes audit_ops",
 }
 _EXAMPLES = (
+    ("ptosched --sched=analyze kernels/", "rank a model's kernels by what can be gained"),
+    ("ptosched --sched=on --insert-sync kernels/ --output-dir fast/", "make them faster"),
     ("ptosched --sched=analyze kernel.pto", "see why a kernel is slow"),
     ("ptosched --sched=on --unroll kernel.pto -o fast.pto", "reorder and unroll vector code"),
-    ("ptosched --check-sync kernels/*.pto", "look for races and hangs"),
+    ("ptosched --check-sync kernels/", "look for races and hangs"),
+    ("ptosched --sched=analyze kernels/ --baseline=old.json", "fail if a kernel has become worse"),
     ("ptosched --sched=on --mcpu=gfx942 kernel.s", "reorder AMDGPU code and place its waits"),
     ("ptosched --sched=analyze --report=json --report-file - kernel.pto", "a report for a script"),
 )
@@ -126,15 +132,19 @@ _flag = partial(click.option, is_flag=True)
     "--output-dir",
     type=OutputPath(file_okay=False),
     metavar="DIR",
-    help="Write each result to DIR/NAME, and its report to DIR/NAME.report.",
+    help="For a folder or several files: write each result to DIR/NAME.",
 )
 @click.option(
-    "-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Inputs to run at once."
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Inputs to run at once. Default: one for each core, up to 8.",
 )
 @click.option(
     "--report",
     type=click.Choice([*FORMATS, "none"]),
-    help="Default: rich when analysing, none when transforming.",
+    help="Default: rich when analysing or given a folder, else none.",
 )
 @click.option(
     "--report-file",
@@ -148,6 +158,12 @@ _flag = partial(click.option, is_flag=True)
     callback=_details,
     help="More detail in the rich report.",
 )
+@click.option(
+    "--baseline",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="An earlier JSON report. Exit with 1 if a kernel is slower, or has a new finding.",
+)
 @_flag("--werror", help="Treat warnings as errors.")
 @_flag("--print-after-all", help="Print the IR to standard error after each pass.")
 @_flag("--time-passes", help="Print the time that each pass took.")
@@ -157,10 +173,11 @@ def main(
     inputs: tuple[str, ...],
     output: str | None,
     output_dir: str | None,
-    jobs: int,
+    jobs: int | None,
     report: str | None,
     report_file: str | None,
     show: frozenset[str],
+    baseline: str | None,
     print_after_all: bool,
     time_passes: bool,
     audit_ops: bool,
@@ -168,46 +185,59 @@ def main(
 ) -> None:
     """Analyse and schedule PTO/VPTO, AMDGPU assembly or LLVM MIR, and check every change.
 
-    With no INPUT, or '-', it reads standard input. The IR goes to standard output, and reports
-    to standard error. Exit status: 0 done, 1 an error in the input or a failed check, 2 wrong
-    usage.
+    An INPUT is a file, or a folder of them, which gets one summary. With none, or '-', it reads
+    standard input. The IR goes to standard output, and reports to standard error. Exit status: 0
+    done, 1 an error in the input or a failed check, 2 wrong usage.
     """
     try:
         options = Options(**settings)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    if audit_ops:
-        sys.exit(_audit(options))
-    if not inputs and os.isatty(streams.INPUT):
+    if not inputs and not audit_ops and os.isatty(streams.INPUT):
         raise click.UsageError("no input; name a file, or give '-' to type one")
-    wants_report = only_reads(options) or options.sched == "analyze" or report_file or show
-    report = report or ("rich" if wants_report else "none")
-    request = single.Request(options, report, show, print_after_all, time_passes)
-    if output_dir is None and len(inputs) <= 1:
-        source = inputs[0] if inputs else STANDARD_STREAM
-        _check_outputs(source, options.model, output, report_file)
-        sys.exit(single.run_one(source, request, output, report_file))
-    _check_batch(inputs, request, output_dir, output or report_file)
-    from ptosched.driver import batch
-
-    if output_dir and (problem := batch.collision(inputs, request, output_dir)):
-        raise click.UsageError(problem)
-    sys.exit(batch.run_many(inputs, request, output_dir, jobs))
-
-
-def _audit(options: Options) -> int:
-    from ptosched.driver.audit import audit
-
+    if baseline and options.sched == "off" and not (options.check_sync or options.insert_sync):
+        raise click.UsageError("--baseline needs the passes that wrote it, such as --sched=analyze")
+    has_folder = any(map(os.path.isdir, inputs))
+    analyses = only_reads(options) or options.sched == "analyze"
+    report = report or ("rich" if analyses or has_folder or report_file or show else "none")
+    request = single.Request(options, report, show, print_after_all, time_passes, bool(baseline))
+    also_read = {"the model file": options.model, "the baseline": baseline}
     try:
-        write_standard_output("".join(f"{line}\n" for line in audit(options.input_format)))
+        if audit_ops:
+            from ptosched.driver.audit import audit
+
+            write_standard_output("".join(f"{line}\n" for line in audit(options.input_format)))
+        elif has_folder or output_dir or len(inputs) > 1:
+            from ptosched.driver import batch, paths
+
+            joint = _check_batch(inputs, request, output, output_dir, report_file)
+            names = paths.find_inputs(inputs, output_dir)
+            beside = report != "none" and not joint
+            joint_file = None if report_file == STANDARD_STREAM else report_file
+            if problem := paths.collision(names, also_read, output_dir, beside, joint_file):
+                raise click.UsageError(problem)
+            title = inputs[0] if len(inputs) == 1 else f"{inputs[0]} and {len(inputs) - 1} more"
+            job = batch.Batch(title, names, joint, output_dir, report_file, jobs)
+            sys.exit(batch.run_many(job, request, _read_baseline(baseline)))
+        else:
+            source = inputs[0] if inputs else STANDARD_STREAM
+            _check_outputs(source, also_read, output, report_file)
+            sys.exit(single.run_one(source, request, output, report_file, _read_baseline(baseline)))
     except InputError as error:
         streams.say(f"{error}\n")
-        return 1
-    return 0
+        sys.exit(1)
+
+
+def _read_baseline(path: str | None) -> "Baseline | None":
+    if path is None:
+        return None
+    from ptosched.driver.baseline import Baseline
+
+    return Baseline(path)
 
 
 def _check_outputs(
-    source: str, model: str | None, output: str | None, report_file: str | None
+    source: str, also_read: dict[str, str | None], output: str | None, report_file: str | None
 ) -> None:
     def overwrites(written: str | None, other: str | None) -> bool:
         if not written or not other or STANDARD_STREAM in (written, other):
@@ -216,18 +246,34 @@ def _check_outputs(
 
     if overwrites(report_file, source) or overwrites(report_file, output):
         raise click.UsageError("--report-file would overwrite the input or the output")
-    outputs = filter(None, (output, report_file))
-    if any(overwrites(written, model) and Path(written).exists() for written in outputs):
-        raise click.UsageError("an output would overwrite the model file")
+    for what, path in also_read.items():
+        if any(w and overwrites(w, path) and Path(w).exists() for w in (output, report_file)):
+            raise click.UsageError(f"an output would overwrite {what}")
 
 
 def _check_batch(
-    inputs: tuple[str, ...], request: single.Request, output_dir: str | None, one_file: str | None
-) -> None:
+    inputs: tuple[str, ...],
+    request: single.Request,
+    output: str | None,
+    output_dir: str | None,
+    report_file: str | None,
+) -> bool:
+    """Returns whether the inputs share one report."""
     if not inputs or STANDARD_STREAM in inputs:
         raise click.UsageError("a batch takes named files, not standard input")
-    if one_file:
-        raise click.UsageError("-o and --report-file take one input, and no --output-dir")
-    readable = request.report in ("rich", "text", "none")
-    if output_dir is None and not (only_reads(request.options) and readable):
+    if output:
+        raise click.UsageError("-o takes one file; for a folder or several, give --output-dir")
+    has_folder = any(map(os.path.isdir, inputs))
+    if output_dir is None and not only_reads(request.options):
+        if request.options == Options() and has_folder:
+            raise click.UsageError("say what to do with the folder, such as --sched=analyze")
         raise click.UsageError("several inputs need --output-dir")
+    is_picture = request.report in ("dot", "trace")
+    if is_picture and (report_file or not output_dir):
+        raise click.UsageError("each input has a picture of its own, which needs --output-dir")
+    if request.show and report_file:
+        raise click.UsageError("--show is for each input's own report, and not for --report-file")
+    if is_picture or request.show or request.report == "none":
+        return False
+    is_for_programs = request.report in ("json", "sarif")
+    return has_folder or report_file is not None or (is_for_programs and not output_dir)

@@ -26,14 +26,18 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
-def tool():
-    """Finds a program such as llc-19. CI installs them all, so there a missing one fails."""
+def missing():
+    """Skips a test for want of something. CI installs everything, so there the test fails."""
 
-    def find(name):
-        if path := shutil.which(name):
-            return path
+    def give_up(what):
         if os.environ.get("PTOSCHED_REQUIRE_TOOLS"):
-            pytest.fail(f"{name} is not installed")
-        pytest.skip(f"{name} is not installed")
+            pytest.fail(f"{what} is not installed")
+        pytest.skip(f"{what} is not installed")
 
-    return find
+    return give_up
+
+
+@pytest.fixture(scope="session")
+def tool(missing):
+    """Finds a program such as llc-19."""
+    return lambda name: shutil.which(name) or missing(name)

@@ -1,84 +1,122 @@
 """Many inputs in one run. One that fails writes no result, and the others go on."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from ptosched.driver.single import Product, Request, look_for, produce
+from ptosched.driver.baseline import Baseline
+from ptosched.driver.paths import report_beside
+from ptosched.driver.single import (
+    Product,
+    Request,
+    deliver_report,
+    has_regressed,
+    look_for,
+    produce,
+)
 from ptosched.ir.diagnostics import InputError, printable
 from ptosched.ir.source import Location
+from ptosched.report import summary
+from ptosched.report.document import Json, Look, joint_document, page
 from ptosched.system import streams
 from ptosched.system.command import end_with_parent
-from ptosched.system.files import file_replaced_by, real_path, write_report, write_whole
+from ptosched.system.files import write_report, write_whole
+
+_MOST_USUAL_JOBS = 8  # each worker may hold a large input
+_LOG_WIDTH = 240  # the summary cuts its lines, and a log has room for a finding's whole message
+_GAIN_HEADINGS = {"analyze": "--sched=on saves", "on": "Saved"}
 
 
-def run_many(inputs: Sequence[str], request: Request, output_dir: str | None, jobs: int) -> int:
-    """Returns the exit status. Without a folder, reports go to standard error."""
-    names = _names(inputs)
-    look = look_for(None if output_dir else streams.ERROR, request)
+class Batch(NamedTuple):
+    """`names` has each input's name within its folder. With `joint`, they share one report."""
+
+    title: str
+    names: Mapping[str, Path]
+    joint: bool
+    output_dir: str | None
+    report_file: str | None
+    jobs: int | None
+
+
+def run_many(batch: Batch, request: Request, baseline: Baseline | None) -> int:
+    """Returns the exit status."""
+    summarises = batch.joint and request.report == "rich"  # It lists the findings, in few lines.
+    each = request._replace(wants_data=batch.joint or baseline is not None)
+    if batch.joint and request.report != "text":
+        each = each._replace(report="none")
+    look = Look(request.show) if batch.output_dir else look_for(batch.report_file, request)
+    reports, texts, failed = [], [], 0
+    for path, product in products(batch.names, each, look, batch.jobs):
+        streams.say(product.dumps if summarises else product.dumps + product.diagnostics)
+        reports.append(product.data)
+        if batch.joint:
+            texts.append(_titled(path, product))
+        if not _deliver(batch, path, product):
+            failed += 1
+    if summarises:
+        deliver_report(_summary(batch, request, reports), batch.report_file)
+    elif batch.joint:
+        texts.append(joint_document(reports, batch.title, request.report))
+        deliver_report("".join(texts), batch.report_file)
+    if failed:
+        streams.say(f"ptosched: {failed} of {len(batch.names)} inputs failed\n")
+    return int(has_regressed(baseline, reports, request.options) or failed > 0)
+
+
+def products(
+    names: Mapping[str, Path], request: Request, look: Look, jobs: int | None
+) -> Iterator[tuple[str, Product]]:
+    """In the order of the inputs, whatever the number of jobs."""
     work = partial(produce, request=request, look=look)
-    failed = 0
+    jobs = min(jobs or min(_usable_cores(), _MOST_USUAL_JOBS), len(names))
+    pool = ProcessPoolExecutor(jobs, initializer=end_with_parent) if jobs > 1 else None
     try:
-        with _products(work, list(names), jobs) as products, _progress(len(names)) as advance:
-            for (path, name), product in zip(names.items(), products, strict=True):
-                failed += not _deliver(
-                    path, product, Path(output_dir, name) if output_dir else None
-                )
+        results = pool.map(work, names) if pool else map(work, names)
+        with _progress(len(names)) as advance:
+            for (path, name), product in zip(names.items(), results, strict=True):
+                yield path, product._replace(data={**product.data, "name": name.as_posix()})
                 advance()
     except BrokenExecutor:
-        streams.say("ptosched: error: a worker was killed; try fewer --jobs\n")
-        return 1
-    if failed:
-        streams.say(f"ptosched: {failed} of {len(names)} inputs failed\n")
-    return int(failed > 0)
+        raise InputError(Location("ptosched"), "a worker was killed; try fewer --jobs") from None
+    if pool:
+        pool.shutdown()  # Not after a signal, which must not wait for the inputs in hand.
 
 
-def collision(inputs: Sequence[str], request: Request, output_dir: str) -> str | None:
-    """What the run would lose, if anything. A result may replace its own input."""
-    names = _names(inputs)
-    taken = {real_path(path): f"the input {path}" for path in names}
-    if (model := request.options.model) and os.path.lexists(model):
-        taken[real_path(model)] = "the model file"
-    for path, name in names.items():
-        target = Path(output_dir, name)
-        outputs = {"result": target}
-        if request.report != "none":
-            outputs["report"] = _report_beside(target)
-        for kind, output in outputs.items():
-            if not (file := file_replaced_by(output)):
-                continue
-            is_in_place = kind == "result" and taken.get(file) == f"the input {path}"
-            if file in taken and not is_in_place:
-                return printable(f"the {kind} of {path} would overwrite {taken[file]}")
-            taken[file] = f"the {kind} of {path}"
-    return None
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _report_beside(target: Path) -> Path:
-    return Path(f"{target}.report")
+def _summary(batch: Batch, request: Request, reports: list[Json]) -> str:
+    look = look_for(batch.report_file, request)
+    if not look.terminal:
+        look = look._replace(width=_LOG_WIDTH)
+    gain = _GAIN_HEADINGS.get(request.options.sched)
+    return page([[summary.as_rich(reports, batch.title, gain)]], look)
 
 
-def _names(inputs: Sequence[str]) -> dict[str, Path]:
-    """Each input once, with its path from the inputs' common folder."""
-    # Links stay in a name. `link/../k.pto` has the name of `k.pto`, and may be another file.
-    given = {(Path(os.path.abspath(path)), real_path(path)): path for path in inputs}  # noqa: PTH100
-    common = os.path.commonpath([absolute.parent for absolute, _ in given])
-    return {path: absolute.relative_to(common) for (absolute, _), path in given.items()}
+def _titled(path: str, product: Product) -> str:
+    return f"==> {printable(path)} <==\n{product.report}\n" if product.report else ""
 
 
-def _deliver(path: str, product: Product, target: Path | None) -> bool:
-    streams.say(product.messages)
+def _deliver(batch: Batch, path: str, product: Product) -> bool:
+    """Writes what belongs to this input alone, and says whether it has succeeded."""
+    outputs = {}
+    if batch.output_dir:
+        result = Path(batch.output_dir, batch.names[path])
+        outputs[result] = product.output
+        if not batch.joint:
+            outputs[report_beside(result)] = product.report
     try:
-        if target:
-            for file, text in ((target, product.output), (_report_beside(target), product.report)):
-                if text is not None:
-                    _make_folder(file.parent)
-                    write_whole(file, text)
-        elif product.report:
-            write_report(f"==> {printable(path)} <==\n{product.report}\n")
+        if not (batch.output_dir or batch.joint):
+            write_report(_titled(path, product))
+        for file, text in outputs.items():
+            if text is not None:
+                _make_folder(file.parent)
+                write_whole(file, text)
     except InputError as error:
         streams.say(f"{error}\n")
         return False
@@ -90,19 +128,6 @@ def _make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(Location(str(folder)), f"cannot make it: {error.strerror}") from None
-
-
-@contextmanager
-def _products(
-    work: Callable[[str], Product], paths: list[str], jobs: int
-) -> Iterator[Iterator[Product]]:
-    """In the order of the inputs, whatever the number of jobs."""
-    if jobs == 1 or len(paths) == 1:
-        yield map(work, paths)
-        return
-    pool = ProcessPoolExecutor(min(jobs, len(paths)), initializer=end_with_parent)
-    yield pool.map(work, paths)
-    pool.shutdown()  # Not after a signal, which must not wait for the inputs in hand.
 
 
 @contextmanager

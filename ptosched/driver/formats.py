@@ -4,14 +4,14 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Protocol
+from typing import Any, Protocol
 
 from ptosched.driver.options import Format, Options
 from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source
 
 NAMES: dict[Format, str] = {"pto": "PTO", "amdgpu": "AMDGPU assembly", "mir": "LLVM MIR"}
-_BY_ENDING: dict[str, Format] = {
+FORMAT_BY_ENDING: dict[str, Format] = {
     ".pto": "pto",
     ".mlir": "pto",
     ".s": "amdgpu",
@@ -46,7 +46,7 @@ class Program(Protocol):
 
 def format_of(source: Source) -> Format:
     """By the file's ending, and else by its content."""
-    if known := _BY_ENDING.get(PurePath(source.name).suffix.lower()):
+    if known := FORMAT_BY_ENDING.get(PurePath(source.name).suffix.lower()):
         return known
     language = _language(source) or "pto"
     for known in NAMES:
@@ -69,6 +69,13 @@ def read(source: Source, input_format: Format, options: Options, log: Log) -> Pr
             if language == known:
                 language = f"{name}, not {NAMES[input_format]}; pass --input-format={known}"
         raise _foreign(source, language) from None
+
+
+def function_starts(program: Any, input_format: Format) -> list[tuple[int, str]]:
+    """The first line and the name of each function."""
+    if input_format == "pto":
+        return [(program.line(op), program.symbol(op)) for op in program.all_functions]
+    return [(program.source.line(function.start), function.name) for function in program.functions]
 
 
 def _read(source: Source, input_format: Format, options: Options, log: Log) -> Program:

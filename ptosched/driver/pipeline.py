@@ -15,6 +15,7 @@ from ptosched.ir.diagnostics import Diagnostic, InputError, Log
 from ptosched.ir.limits import MAX_NESTING
 from ptosched.ir.passes import Pass, Section
 from ptosched.ir.source import Location, Source
+from ptosched.report.document import Results
 
 
 class Entry(NamedTuple):
@@ -82,6 +83,11 @@ class Run(NamedTuple):
     diagnostics: list[Diagnostic]
     sections: list[Section]
     steps: list[Step]
+    functions: list[tuple[int, str]]
+    """The first line and the name of each."""
+
+    def results(self, name: str) -> Results:
+        return Results(name, self.sections, self.diagnostics, self.functions)
 
 
 def process(source: Source, options: Options) -> Run:
@@ -92,13 +98,11 @@ def process(source: Source, options: Options) -> Run:
     except InputError as error:
         output = None
         runner.log.diagnostics.append(error.diagnostic)
-    diagnostics = list(dict.fromkeys(runner.log.diagnostics))
     if options.werror:
-        diagnostics = [
-            d._replace(severity="error") if d.severity == "warning" else d for d in diagnostics
-        ]
-    failed = any(diagnostic.severity == "error" for diagnostic in diagnostics)
-    return Run(None if failed else output, diagnostics, runner.sections, runner.steps)
+        runner.log.make_warnings_errors()
+    diagnostics = list(dict.fromkeys(runner.log.diagnostics))
+    output = None if runner.log.failed else output
+    return Run(output, diagnostics, runner.sections, runner.steps, runner.functions)
 
 
 def build(entry: Entry, input_format: Format, options: Options) -> Pass[Any]:
@@ -116,6 +120,7 @@ class _Runner:
         self.log = Log()
         self.sections: list[Section] = []
         self.steps: list[Step] = []
+        self.functions: list[tuple[int, str]] = []
 
     def whole_file(self, source: Source) -> str:
         options, whole = self._options, Location(source.name)
@@ -143,6 +148,7 @@ class _Runner:
         started = time.perf_counter()
         program = formats.read(source, input_format, self._options, log)
         self._function_names += program.function_names
+        self.functions += formats.function_starts(program, input_format)
         self.steps.append(Step("read", time.perf_counter() - started, source.text))
         # For PTO, the pass says what it found instead.
         if self._options.sched != "off" and input_format != "pto" and not program.function_names:

@@ -1,64 +1,85 @@
-"""One run of the command: from a file to its output, report and messages."""
+"""One input: from a file to its output, report and messages."""
 
 import gc
 import os
 import traceback
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ptosched.driver import pipeline
 from ptosched.driver.options import Options, only_reads
 from ptosched.ir.diagnostics import Diagnostic, InputError
 from ptosched.ir.source import Location
-from ptosched.report.document import Look, document
+from ptosched.report.document import Json, Look, Results, as_data, document
 from ptosched.system import streams
-from ptosched.system.files import (
-    STANDARD_STREAM,
-    read_source,
-    write_report,
-    write_standard_output,
-    write_whole,
-)
+from ptosched.system.files import STANDARD_STREAM, read_source, write_output, write_report
+
+if TYPE_CHECKING:
+    from ptosched.driver.baseline import Baseline
 
 
 class Request(NamedTuple):
     options: Options
-    report: str
-    show: frozenset[str]
-    print_after_all: bool
-    time_passes: bool
+    report: str = "none"
+    show: frozenset[str] = frozenset()
+    print_after_all: bool = False
+    time_passes: bool = False
+    wants_data: bool = False
 
 
 class Product(NamedTuple):
-    """`output` is None after an error, and `report` is None if there is none to write."""
+    """`output` is None after an error, and `report` is None if there is none to write.
+
+    `data` is the JSON report, if it was asked for. `dumps` are the IR and the time of each pass.
+    """
 
     output: str | None
     report: str | None
-    messages: str
+    data: Json
+    diagnostics: str
+    dumps: str = ""
 
 
-def run_one(path: str, request: Request, output: str | None, report_file: str | None) -> int:
+def run_one(
+    path: str,
+    request: Request,
+    output: str | None,
+    report_file: str | None,
+    baseline: "Baseline | None",
+) -> int:
     """Returns the exit status."""
-    stream = {None: streams.ERROR, STANDARD_STREAM: streams.OUTPUT}.get(report_file)
-    product = produce(path, request, look_for(stream, request))
-    streams.say(product.messages)
-    try:
-        if product.report is not None and report_file is None:
-            write_report(product.report)
-        elif product.report is not None and report_file:
-            _write(report_file, product.report)
-        report_takes_its_place = report_file == STANDARD_STREAM or (
-            only_reads(request.options) and os.isatty(streams.OUTPUT)
-        )
-        if product.output is not None and (output or not report_takes_its_place):
-            _write(output or STANDARD_STREAM, product.output)
-    except InputError as error:
-        streams.say(f"{error}\n")
+    product = produce(path, request, look_for(report_file, request))
+    streams.say(product.dumps + product.diagnostics)
+    if product.report is not None:
+        deliver_report(product.report, report_file)
+    if has_regressed(baseline, [product.data], request.options) or product.output is None:
         return 1
-    return int(product.output is None)
+    report_takes_its_place = report_file == STANDARD_STREAM or (
+        only_reads(request.options) and os.isatty(streams.OUTPUT)
+    )
+    if output or not report_takes_its_place:
+        write_output(output or STANDARD_STREAM, product.output)
+    return 0
 
 
-def look_for(stream: int | None, request: Request) -> Look:
+def deliver_report(text: str, report_file: str | None) -> None:
+    if report_file is None:
+        write_report(text)
+    else:
+        write_output(report_file, text)
+
+
+def has_regressed(baseline: "Baseline | None", reports: list[Json], options: Options) -> bool:
+    """Also says how."""
+    if baseline is None:
+        return False
+    log = baseline.compare(reports, applied=options.sched == "on")
+    streams.say("".join(f"{diagnostic}\n" for diagnostic in log.diagnostics))
+    return log.failed
+
+
+def look_for(report_file: str | None, request: Request) -> Look:
+    stream = {None: streams.ERROR, STANDARD_STREAM: streams.OUTPUT}.get(report_file)
     if stream is None or not os.isatty(stream):
         return Look(request.show)
     return Look(request.show, os.get_terminal_size(stream).columns or 80, terminal=True)
@@ -70,27 +91,26 @@ def produce(path: str, request: Request, look: Look) -> Product:
     try:
         source = read_source(path)
         run = pipeline.process(source, request.options)
-        report = None
-        if request.report != "none" and (run.sections or run.output is not None):
-            report = document(source.name, run.sections, request.report, look)
+        product = _product(run.output, run.results(source.name), request, look)
     except InputError as error:
-        return Product(None, None, f"{error}\n")
+        return _product(None, Results(path, (), [error.diagnostic]), request, look)
     except Exception as error:
-        return Product(None, None, f"{_internal_error(path, error)}\n")
-    messages = [f"{diagnostic}\n" for diagnostic in run.diagnostics]
+        return _product(None, Results(path, (), [_internal_error(path, error)]), request, look)
+    dumps: list[str] = []
     if request.print_after_all:
-        dumps = (f"// -----// IR Dump After {s.name} //----- //\n{s.text}\n" for s in run.steps)
-        messages[:0] = dumps
+        dumps += (f"// -----// IR Dump After {s.name} //----- //\n{s.text}\n" for s in run.steps)
     if request.time_passes:
-        messages += (f"{source.name}: {step.seconds:8.3f} s  {step.name}\n" for step in run.steps)
-    return Product(run.output, report, "".join(messages))
+        dumps += (f"{source.name}: {step.seconds:8.3f} s  {step.name}\n" for step in run.steps)
+    return product._replace(dumps="".join(dumps))
 
 
-def _write(path: str, text: str) -> None:
-    if path == STANDARD_STREAM:
-        write_standard_output(text)
-    else:
-        write_whole(path, text)
+def _product(output: str | None, results: Results, request: Request, look: Look) -> Product:
+    report = None
+    has_content = output is not None or results.sections or request.report in ("json", "sarif")
+    if request.report != "none" and has_content:
+        report = document(results, request.report, look)
+    data = as_data(results) if request.wants_data else {}
+    return Product(output, report, data, "".join(f"{d}\n" for d in results.diagnostics))
 
 
 def _internal_error(path: str, error: Exception) -> Diagnostic:

@@ -60,6 +60,11 @@ class Log:
     def failed(self) -> bool:
         return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
 
+    def make_warnings_errors(self) -> None:
+        self.diagnostics = [
+            d._replace(severity="error") if d.severity == "warning" else d for d in self.diagnostics
+        ]
+
     def error(
         self, location: Location, message: str, *notes: Diagnostic, code: str = INVALID_INPUT
     ) -> None:

@@ -33,3 +33,7 @@ def no_picture(section: object) -> tuple[()]:
 
 def plain_table() -> Table:
     return Table(box=box.SIMPLE_HEAD, show_edge=False)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

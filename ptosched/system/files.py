@@ -19,19 +19,19 @@ _MOST_LINKS = 40
 _MLIR_BYTECODE = b"ML\xefR"
 
 
-def read_source(path: str | Path) -> Source:
+def read_source(path: str | Path, limit: int = MAX_FILE_BYTES) -> Source:
     """Read a file, or standard input for `-`. Line ends and a byte-order mark stay in the text."""
     name = "<stdin>" if path == STANDARD_STREAM else str(path)
     try:
         if path == STANDARD_STREAM:
-            data = streams.read_stream(streams.INPUT, MAX_FILE_BYTES + 1)
+            data = streams.read_stream(streams.INPUT, limit + 1)
         else:
             with Path(path).open("rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+                data = file.read(limit + 1)
     except OSError as error:
         raise InputError(Location(name), f"cannot read it: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(Location(name), f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    if len(data) > limit:
+        raise InputError(Location(name), f"larger than the limit of {limit >> 20} MiB")
     if data.startswith(_MLIR_BYTECODE):
         raise InputError(Location(name), "this is MLIR bytecode; ptosched reads the text form")
     if b"\0" in data[:4096]:
@@ -48,6 +48,14 @@ def read_source(path: str | Path) -> Source:
 def write_standard_output(text: str) -> None:
     with _writing("<stdout>"):
         streams.write_stream(streams.OUTPUT, text.encode(errors="surrogateescape"))
+
+
+def write_output(path: str, text: str) -> None:
+    """To a file, or to standard output for `-`."""
+    if path == STANDARD_STREAM:
+        write_standard_output(text)
+    else:
+        write_whole(path, text)
 
 
 def write_report(text: str) -> None:

@@ -15,7 +15,7 @@ from ptosched.passes.ctrl.section import (
     FunctionResult,
     LoopResult,
 )
-from ptosched.report.document import Look, document
+from ptosched.report.document import Look, Results, document
 
 GEMM = (Path(__file__).parents[2] / "examples/ctrl/gemm.pto").read_text()
 BOTH = ptosched.Options(expand_mad=True, optimize_ctrl=True, input_format="pto")
@@ -55,7 +55,7 @@ def test_rich_has_a_sentence_for_every_cause_and_fits(width):
     loops = [LoopResult(n, 1, Blocker(c, 100 + n, "pto.op")) for n, c in enumerate(get_args(Cause))]
     depths = [Depth(0, Accesses(4, 8, 16), Accesses(1, 2, 1))]
     section = CtrlSection([FunctionResult("f", 1, "CTRL", "optimized", depths, loops)])
-    page = document("k.pto", [section], "rich", Look(width=width))
+    page = document(Results("k.pto", [section]), "rich", Look(width=width))
     assert len(re.findall(r"no, line 1\d\d:", page)) == len(loops)
     assert max(map(len, page.splitlines())) <= width
     assert "…" not in page
@@ -64,7 +64,7 @@ def test_rich_has_a_sentence_for_every_cause_and_fits(width):
 def test_names_from_the_input_stay_plain_text():
     depths = [Depth(0, Accesses(), Accesses())]
     section = CtrlSection([FunctionResult("[red]\x1b[2J", 1, "CTRL", "unchanged", depths, [])])
-    pages = [document("k.pto", [section], format) for format in ("rich", "text", "json")]
+    pages = [document(Results("k.pto", [section]), format) for format in ("rich", "text", "json")]
     assert "@[red]?[2J" in pages[0]
     assert "\x1b" not in "".join(pages)
 

@@ -2,13 +2,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from ptosched.report.document import FORMATS, REGISTRY, document, views_of
+from ptosched.report.document import FORMATS, REGISTRY, Results, document, views_of
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [format for format in FORMATS if format != "sarif"])
 def test_a_section_without_views_is_an_error(format):
     with pytest.raises(LookupError, match="sections of kind 'new'"):
-        document("k.pto", [SimpleNamespace(kind="new")], format)
+        document(Results("k.pto", [SimpleNamespace(kind="new")]), format)
 
 
 @pytest.mark.parametrize("kind", REGISTRY)
