@@ -1,6 +1,8 @@
 """How far replays are from the runs that they replay: python tools/dispatch_accuracy.py RUN...
 
-Each RUN is a recording's folder. Records in clock ticks are also cut down to each coarser level.
+Each RUN is a recording's folder, and is replayed under the policy that it shows. The error is the
+median over the seeds, with their range in brackets. Records in clock ticks are also cut down to
+each coarser level.
 """
 
 import json
@@ -10,10 +12,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ptosched.dispatch.changes import as_it_ran
+from ptosched.dispatch.detect import detect_policy
 from ptosched.dispatch.metrics import makespan
 from ptosched.dispatch.model.workload import Workload
 from ptosched.dispatch.read.load import load
-from ptosched.dispatch.study import EVERY_POLICY, USUAL_ORDERS, Plan, run_study
+from ptosched.dispatch.study import USUAL_ORDERS, Plan, run_study
 from ptosched.ir.diagnostics import Log
 
 _ADDED_BY_LEVEL = {
@@ -38,22 +42,21 @@ def _versions(folder: str) -> Iterator[tuple[str, Workload]]:
             yield f"cut to level {level - 1}", load(scratch, Log())
 
 
-def _errors(workload: Workload, recorded: int) -> Iterator[str]:
-    for replay in run_study(workload, Plan(EVERY_POLICY, range(USUAL_ORDERS))).replays:
-        times = replay.figures.makespan, replay.fastest, replay.slowest
-        yield "{:+.1%} ({:+.1%} to {:+.1%})".format(*(time / recorded - 1 for time in times))
-
-
 def main(folders: list[str]) -> None:
-    print("| Run | Detail | Recorded, us |", " | ".join(EVERY_POLICY), "|")
-    print("|---" * (3 + len(EVERY_POLICY)) + "|")
+    print("| Run | Detail | Policy | Recorded, us | Error |\n|---|---|---|---|---|")
     for folder in folders:
-        for detail, workload in _versions(folder):
-            if workload.recording is None:
+        for detail, given in _versions(folder):
+            workload = as_it_ran(given)
+            detected = detect_policy(workload)
+            if workload.recording is None or detected is None:
                 sys.exit(f"{folder} is a graph, not a recording")
             recorded = makespan(workload.recording.executions)
-            cells = [Path(folder).name, detail, f"{recorded / 1000:.2f}"]
-            print("|", " | ".join([*cells, *_errors(workload, recorded)]), "|")
+            plan = Plan([detected.policy], range(USUAL_ORDERS), shows_median=True)
+            (replay,) = run_study(workload, plan).replays
+            times = replay.figures.makespan, replay.fastest, replay.slowest
+            error = "{:+.1%} ({:+.1%} to {:+.1%})".format(*(time / recorded - 1 for time in times))
+            cells = [Path(folder).name, detail, detected.policy, f"{recorded / 1000:.2f}", error]
+            print("|", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

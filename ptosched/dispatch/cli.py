@@ -2,14 +2,18 @@
 
 import gc
 import os
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 
-from ptosched import __version__
 from ptosched.dispatch import export, study
-from ptosched.dispatch.changes import Changes
+from ptosched.dispatch.changes import Changes, as_it_ran, by_name, can_run, scaled, task_factors
+from ptosched.dispatch.detect import detect_policy
 from ptosched.dispatch.model.machine import (
     MAX_CLUSTERS,
     MAX_THREADS,
@@ -17,7 +21,7 @@ from ptosched.dispatch.model.machine import (
     Overheads,
     nanoseconds,
 )
-from ptosched.dispatch.model.workload import MAX_MICROSECONDS, Workload
+from ptosched.dispatch.model.workload import MAX_MICROSECONDS, Workload, some
 from ptosched.dispatch.read.load import input_files, load
 from ptosched.dispatch.sim.policies import DEFAULT_POLICY
 from ptosched.ir.diagnostics import InputError, Log
@@ -28,20 +32,23 @@ from ptosched.system.files import (
     STANDARD_STREAM,
     file_replaced_by,
     real_path,
-    write_standard_output,
-    write_whole,
+    write_output,
 )
+from ptosched.system.version import VERSION
 
 _MAX_ORDERS = 1000
+_MAX_FACTOR = 1000
 _ALL = "all"
 _GROUPS = {
     "Policy": "policies peer_lag orders seed",
     "Machine": "platform clusters threads overheads",
-    "Tasks": "sync_start early_dispatch",
-    "Report": "report report_file werror",
+    "Tasks": "scale kernels sync_start early_dispatch",
+    "Report": "levers report report_file werror",
 }
 _EXAMPLES = (
-    ("ptosched-dispatch outputs/run", "compare the policies on a recorded run"),
+    ("ptosched-dispatch outputs/run", "what would shorten a recorded run most?"),
+    ("ptosched-dispatch outputs/run --scale=up_proj=0.5", "what is a faster kernel worth?"),
+    ("ptosched-dispatch outputs/run --kernels=kernels/", "what is --sched=on worth, end to end?"),
     ("ptosched-dispatch outputs/run --clusters=12", "what would half the device have done?"),
     ("ptosched-dispatch outputs/run --sync-start=attention", "name what the recording leaves out"),
     ("ptosched-dispatch graph.json --policy=no-pending --report=json", "a figure for a script"),
@@ -68,6 +75,17 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
     return costs
 
 
+def _factors(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    factors = {}
+    for pair in (pair.strip() for listed in given for pair in listed.split(",")):
+        name, _, factor = pair.rpartition("=")
+        is_number = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)", factor)
+        if not name or not is_number or float(factor) > _MAX_FACTOR:
+            raise click.BadParameter(f"'{pair}' is not KERNEL=FACTOR, from 0 to {_MAX_FACTOR}")
+        factors[name.strip()] = float(factor)
+    return factors
+
+
 @click.command(
     "ptosched-dispatch",
     cls=GroupedCommand,
@@ -81,8 +99,9 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
     type=click.Choice([*study.EVERY_POLICY, _ALL]),
     multiple=True,
     metavar="NAME",
-    help=f"{', '.join(study.EVERY_POLICY)} or all. Repeat it to compare some. Default: all, led "
-    f"by {DEFAULT_POLICY}; for a trace or a large input, {DEFAULT_POLICY} alone.",
+    help=f"{', '.join(study.EVERY_POLICY)} or all. Repeat it to compare some. Default: four, "
+    f"led by the recording's own, or for a graph by {DEFAULT_POLICY}; for a trace or a large "
+    "input, that one alone.",
 )
 @click.option(
     "--peer-lag",
@@ -100,9 +119,9 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option(
     "--seed",
     type=click.IntRange(0),
-    default=0,
     metavar="N",
-    help="The first thread order, which the figures and the trace show. Default: 0.",
+    help="The first thread order, which the figures and the trace show. Default: 0, and for a "
+    "recording they show the order with the median makespan.",
 )
 @click.option("--platform", type=click.Choice(list(PLATFORMS)), help="Replay on this whole device.")
 @click.option(
@@ -126,16 +145,35 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
     help=f"Set a cost: {', '.join(Overheads._fields)} or all.",
 )
 @click.option(
+    "--scale",
+    multiple=True,
+    metavar="KERNEL=FACTOR,...",
+    callback=_factors,
+    help="Multiply the times of a kernel or a task: 0.5 halves them.",
+)
+@click.option(
+    "--kernels",
+    type=click.Path(readable=False),
+    metavar="DIR",
+    help="Scale each kernel by what 'ptosched --sched=on' gains on it. DIR holds their files; a "
+    "JSON report of --sched=analyze will do too.",
+)
+@click.option(
     "--sync-start",
     multiple=True,
     metavar="TASK,...",
-    help="Tasks or kernels whose blocks launch together. Recordings do not say.",
+    help="Tasks or kernels whose blocks launch together. A recording shows only some.",
 )
 @click.option(
     "--early-dispatch",
     multiple=True,
     metavar="TASK,...",
     help="Tasks or kernels whose consumers 'current' may dispatch early.",
+)
+@click.option(
+    "--levers/--no-levers",
+    default=None,
+    help="Rank kernels, policies, cores and overhead by their effect. Default: unless large.",
 )
 @click.option(
     "--report",
@@ -151,66 +189,110 @@ def _overheads(context: click.Context, option: click.Parameter, given: tuple[str
     help="Written whole or not at all. Default: standard output.",
 )
 @click.option("--werror", is_flag=True, help="Treat warnings as errors.")
-@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.version_option(VERSION, message="%(prog)s %(version)s")
 def main(
     source: str,
     policies: tuple[str, ...],
     peer_lag: int,
     orders: int | None,
-    seed: int,
+    seed: int | None,
+    scale: dict[str, float],
+    kernels: str | None,
+    levers: bool | None,
     report: str,
     report_file: str,
     werror: bool,
     **changes: Any,
 ) -> None:
-    """Simulate what another dispatch policy, or another machine, would have made of an NPU run.
+    """Simulate what faster kernels, another policy or another machine would make of an NPU run.
 
     SOURCE is a recorded run's folder, one of its files, a task graph in JSON, or '-' for standard
     input. Exit status: 0 done, 1 an error in the input or a failed check, 2 wrong usage.
     """
     gc.set_threshold(200_000)  # nearly all objects live to the end
     try:
-        workload, chosen = _prepare(source, Changes(**changes), policies, report, werror)
-        _protect_inputs(workload, report_file)
-        orders = orders or (1 if report == "trace" else study.usual_orders(workload, len(chosen)))
-        result = study.run_study(workload, study.Plan(chosen, range(seed, seed + orders), peer_lag))
-        if report_file == STANDARD_STREAM:
-            write_standard_output(_render(result, report, to_file=False))
-        else:
-            write_whole(report_file, _render(result, report, to_file=True))
+        with _diagnostics(werror) as log:
+            given = load(source, log)
+            _protect_inputs(given, kernels, report_file)
+            workload = Changes(**changes).apply(given, log)
+            as_recorded = as_it_ran(given)
+            is_changed = not _same(as_recorded, workload)
+            reference = as_recorded if is_changed and can_run(as_recorded) else None
+            factors = None
+            if scale or kernels:
+                by_task = task_factors(workload, _estimated(workload, kernels, log), scale)
+                factors = by_name(workload, by_task)
+                reference, workload = workload, scaled(workload, by_task)
+            detected = detect_policy(as_recorded)
+            first = detected.policy if detected else DEFAULT_POLICY
+            if report == "trace":
+                policies, orders, levers = policies or (first,), orders or 1, False
+            chosen = _policies(workload, policies, first, log)
+        orders = orders or study.usual_orders(workload, len(chosen))
+        seeds = range(seed or 0, (seed or 0) + orders)
+        median = seed is None and workload.recording is not None
+        plan = study.Plan(chosen, seeds, peer_lag, detected, reference, factors, levers, median)
+        result = study.run_study(workload, plan)
+        write_output(report_file, _render(result, report, to_file=report_file != STANDARD_STREAM))
     except InputError as error:
         streams.say(f"{error}\n")
         sys.exit(1)
 
 
-def _prepare(
-    source: str, changes: Changes, policies: tuple[str, ...], report: str, werror: bool
-) -> tuple[Workload, list[str]]:
+@contextmanager
+def _diagnostics(werror: bool) -> Iterator[Log]:
+    """Prints them on leaving, and ends the run if one is an error."""
     log = Log()
     try:
-        workload = changes.apply(load(source, log), log)
-        if not policies and report != "trace":
-            policies = study.usual_policies(workload)
-            if len(policies) == 1:
-                message = "a large input gets one policy; to compare them, give --policy=all"
-                log.remark(Location(workload.source), message)
+        yield log
     finally:
         if werror:
-            log.diagnostics = [
-                d._replace(severity="error") if d.severity == "warning" else d
-                for d in log.diagnostics
-            ]
+            log.make_warnings_errors()
         streams.say("".join(f"{diagnostic}\n" for diagnostic in log.diagnostics))
     if log.failed:
         sys.exit(1)
-    names = (one for name in policies for one in (study.EVERY_POLICY if name == _ALL else [name]))
-    return workload, list(dict.fromkeys(names)) or [DEFAULT_POLICY]
 
 
-def _protect_inputs(workload: Workload, report_file: str) -> None:
+def _same(one: Workload, other: Workload) -> bool:
+    return (one.tasks, one.machine, one.overheads) == (other.tasks, other.machine, other.overheads)
+
+
+def _estimated(workload: Workload, kernels: str | None, log: Log) -> dict[str, float]:
+    if kernels is None:
+        return {}
+    from ptosched.dispatch.kernels import kernel_factors
+
+    factors = kernel_factors(kernels, log)
+    names = (name for t in workload.tasks if t.mask for name in (t.kernel or t.id).split("+"))
+    wanted = list(dict.fromkeys(names))
+    missing = [name for name in wanted if name not in factors]
+    if len(missing) == len(wanted):
+        problem = f"no function here is named as a kernel of the run, which has {some(missing)}"
+        raise InputError(Location(kernels), problem)
+    if missing:
+        log.remark(Location(kernels), f"there is no estimate for {some(missing)}; their times stay")
+    return factors
+
+
+def _policies(workload: Workload, given: tuple[str, ...], first: str, log: Log) -> list[str]:
+    if not given:
+        given = study.usual_policies(workload, first)
+        if len(given) == 1:
+            message = "a large input gets one policy; to compare them, give --policy=all"
+            log.remark(Location(workload.source), message)
+    every = (first, *study.EVERY_POLICY)
+    return list(dict.fromkeys(one for name in given for one in (every if name == _ALL else [name])))
+
+
+def _protect_inputs(workload: Workload, kernels: str | None, report_file: str) -> None:
     if report_file == STANDARD_STREAM:
         return
-    if file_replaced_by(report_file) in [real_path(path) for path in input_files(workload)]:
+    inputs = input_files(workload)
+    if kernels:
+        from ptosched.driver.paths import find_inputs
+
+        inputs += map(Path, find_inputs([kernels]))
+    if file_replaced_by(report_file) in [real_path(path) for path in inputs]:
         raise click.UsageError("--report-file would overwrite an input")
 
 

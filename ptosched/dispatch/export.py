@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ptosched.dispatch.metrics import Figures, parked_levels, ready_times
 from ptosched.dispatch.model.machine import CORES_PER_CLUSTER, Machine, microseconds
 from ptosched.dispatch.model.workload import Execution, Workload
-from ptosched.dispatch.study import Replay, Study
+from ptosched.dispatch.study import Effect, Replay, Study
 from ptosched.report.perfetto import Arrow, Sample, Slice, Timeline, document
 
 VERSION = 1
@@ -41,13 +41,31 @@ def as_json(study: Study) -> str:
         },
         "recorded": recorded,
         "replays": [_replay(replay) for replay in study.replays],
+        "detected_policy": study.plan.detected and study.plan.detected._asdict(),
+        "factors": study.plan.factors,
+        "effect": study.effect and _effect(study.effect),
+        "levers": [
+            {"kind": lever.kind, "name": lever.name, "description": lever.change, **_effect(effect)}
+            for lever, effect in study.levers or ()
+        ],
+        "explanations": study.explanations,
     }
     return json.dumps(report, indent=2) + "\n"
+
+
+def _effect(effect: Effect) -> dict[str, object]:
+    return {
+        "before_us": microseconds(effect.before),
+        "makespan_us": microseconds(effect.after),
+        "change": round(effect.change, _SHARE_DIGITS),
+        "clear": effect.is_clear,
+    }
 
 
 def _replay(replay: Replay) -> dict[str, object]:
     return {
         "policy": replay.policy,
+        "seed": replay.seed,
         "fastest_us": microseconds(replay.fastest),
         "slowest_us": microseconds(replay.slowest),
         **_figures(replay.figures),

@@ -45,6 +45,14 @@ def makespan(run: Sequence[Execution]) -> int:
     return max(execution.end for execution in run) - min(execution.start for execution in run)
 
 
+def by_core(run: Sequence[Execution]) -> dict[int, list[Execution]]:
+    """Each core's subtasks, in order."""
+    visits: dict[int, list[Execution]] = {}
+    for execution in sorted(run, key=lambda execution: (execution.start, execution.end)):
+        visits.setdefault(execution.core, []).append(execution)
+    return visits
+
+
 def measure(
     workload: Workload, machine: Machine, run: Sequence[Execution], has_send_times: bool = True
 ) -> Figures:
@@ -84,15 +92,12 @@ def parked_levels(
     machine: Machine, run: Sequence[Execution], ready: Sequence[int], core_type: str
 ) -> Iterator[Level]:
     """A core counts as idle while it holds no subtask, running or pending."""
-    by_core: defaultdict[int, list[Execution]] = defaultdict(list)
-    for execution in run:
-        if machine.type_of(execution.core) == core_type:
-            by_core[execution.core].append(execution)
+    visits = by_core([one for one in run if machine.type_of(one.core) == core_type])
     more_parked: defaultdict[int, int] = defaultdict(int)  # by time
     more_idle: defaultdict[int, int] = defaultdict(int)
-    for executions in by_core.values():
+    for executions in visits.values():
         free_at = 0
-        for execution in sorted(executions, key=lambda execution: (execution.start, execution.end)):
+        for execution in executions:
             parked_at = max(execution.sent, ready[execution.task])
             if parked_at < free_at:
                 more_parked[parked_at] += 1

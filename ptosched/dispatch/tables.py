@@ -12,21 +12,26 @@ from rich.text import Text
 
 from ptosched.dispatch.metrics import Figures
 from ptosched.dispatch.model.machine import CORES_PER_CLUSTER, NS_PER_US, Machine, microseconds
-from ptosched.dispatch.model.workload import Workload
+from ptosched.dispatch.model.workload import Workload, some
 from ptosched.dispatch.study import Study
 from ptosched.ir.diagnostics import printable
+from ptosched.report.views import counted
 
 _PATH_TASKS_SHOWN = 8
 _BAR_WIDTH = 24
-_PAGE_WIDTH = 80  # for a file or a pipe
+_PAGE_WIDTH = 80  # for a file or a pipe, with four policies
+_COLUMN_WIDTH = 13
 
 
 def render(study: Study, terminal: bool) -> str:
     page = io.StringIO()
-    width = None if terminal else _PAGE_WIDTH
+    width = None if terminal else _PAGE_WIDTH + _COLUMN_WIDTH * max(0, len(study.replays) - 4)
     console = Console(file=page, width=width, force_terminal=terminal, highlight=False)
     console.print(Text(printable(study.workload.source), "bold"), soft_wrap=True)
-    for part in (_summary(study), "", _makespans(study), "", _details(study), "", _notes(study)):
+    console.print(_summary(study))
+    parts = _makespans(study), _effect(study), _levers(study), _details(study), _notes(study)
+    for part in (part for part in parts if part is not None):
+        console.print()
         console.print(part)
     return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
 
@@ -35,21 +40,19 @@ def _time(nanoseconds: float) -> str:
     return f"{nanoseconds / NS_PER_US:.2f}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def _machine(machine: Machine) -> str:
-    clusters, threads = _count(machine.clusters, "cluster"), _count(machine.threads, "thread")
+    clusters, threads = counted(machine.clusters, "cluster"), counted(machine.threads, "thread")
     return f"{machine.platform} with {clusters} and {threads}"
 
 
 def _summary(study: Study) -> Text:
     workload = study.workload
-    size = f"{_count(len(workload.tasks), 'task')}, {_count(workload.subtasks, 'subtask')}"
+    size = f"{counted(len(workload.tasks), 'task')}, {counted(workload.subtasks, 'subtask')}"
     lines = [f"{size}, simulated on {_machine(workload.machine)}."]
     if workload.recording and workload.recording.machine != workload.machine:
         lines.append(f"Recorded on {_machine(workload.recording.machine)}.")
+    if detected := study.plan.detected:
+        lines.append(f"It ran under {detected.policy}: {'; '.join(detected.evidence)}.")
     if study.plan.peer_lag:
         lag = microseconds(study.plan.peer_lag)
         lines.append(f"Threads see their peers' idleness {lag:g} us late.")
@@ -85,16 +88,53 @@ def _makespans(study: Study) -> Table:
 
     if study.recorded:
         row("recorded", reference, "magenta")
-    for policy, _, figures, fastest, slowest in study.replays:
-        change = _change(figures.makespan, reference) if policy != runs[0][0] else ""
-        span = f"{_time(fastest)} to {_time(slowest)}" if orders > 1 else ""
-        row(policy, figures.makespan, "cyan", change, span)
+    for replay in study.replays:
+        time = replay.figures.makespan
+        change = _change(time, reference) if replay.policy != runs[0][0] else ""
+        span = f"{_time(replay.fastest)} to {_time(replay.slowest)}" if orders > 1 else ""
+        row(replay.policy, time, "cyan", change, span)
     row(f"{bounds.busiest_type.upper()} work bound", bounds.work, "bright_black")
     row("critical path", bounds.critical_path, "bright_black")
     return table
 
 
-def _change(time: int, reference: int) -> Text:
+def _effect(study: Study) -> Text | None:
+    """What the user's changes come to."""
+    if not (effect := study.effect):
+        return None
+    what = "With your changes"
+    if (factors := study.plan.factors) is not None:
+        changed = {name: factor for name, factor in factors.items() if factor != 1}
+        listed = some([f"{name} x{factor:.3g}" for name, factor in changed.items()])
+        what = printable(f"With {listed or 'no kernel changed'}")
+    times = f"{_time(effect.before)} -> {_time(effect.after)} us"
+    orders = len(study.plan.seeds)
+    basis = f"{study.replays[0].policy}, mean of {orders} orders" if orders > 1 else ""
+    return Text.assemble(
+        f"{what}:\n",
+        (f"End to end {times}, ", "bold"),
+        _change(effect.after, effect.before),
+        f" ({basis or study.replays[0].policy})",
+    )
+
+
+def _levers(study: Study) -> RenderableType | None:
+    if study.levers is None:
+        is_unasked = study.plan.levers is None
+        return Text("This input is large, so its levers need --levers.") if is_unasked else None
+    table = _table("Lever", [])
+    table.add_column(overflow="fold")
+    for heading in ("us", "change", ""):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for lever, effect in study.levers:
+        doubt = "" if effect.is_clear or not effect.change else "unclear"
+        change = _change(effect.after, effect.before)
+        name = Text(printable(lever.name))
+        table.add_row(name, lever.change, _time(effect.after), change, Text(doubt, "dim"))
+    return table
+
+
+def _change(time: float, reference: float) -> Text:
     if not reference:
         return Text()
     colour = "green" if time < reference else "red" if time > reference else ""
@@ -121,6 +161,10 @@ def _notes(study: Study) -> RenderableType:
     notes = Table.grid(padding=(0, 2))
     notes.add_column(style="bold", no_wrap=True)
     notes.add_column(overflow="fold")
+    for explanation in study.explanations:
+        notes.add_row("Surprise", Text(printable(explanation)))
+    if any(effect.change and not effect.is_clear for _, effect in study.levers or ()):
+        notes.add_row("Unclear", "another order of the threads changes the makespan by as much")
     notes.add_row("Wait", "from a task's being ready to the start of each of its subtasks")
     notes.add_row("Parked", "ready work in pending slots while as many cores of its type idled")
     if path := [study.workload.tasks[index].label for index in study.bounds.critical_tasks]:

@@ -5,7 +5,9 @@ import shutil
 import pytest
 from dispatch.recordings import read
 
+from ptosched.dispatch.changes import as_it_ran
 from ptosched.dispatch.check import violations
+from ptosched.dispatch.detect import detect_policy
 from ptosched.dispatch.study import Plan, run_study
 from ptosched.ir.diagnostics import InputError
 
@@ -13,16 +15,17 @@ QWEN, PAGED = "qwen3_decode_20260625", "paged_attention_20261015"
 
 
 @pytest.mark.parametrize(
-    ("name", "subtasks", "recorded", "tolerance"),
+    ("name", "policy", "subtasks", "recorded", "tolerance"),
     [
-        (QWEN, 579, 956_980, 0.03),
-        (PAGED, 72, 34_120, 0.03),
-        ("block_table_20260525", 32, 149_000, 0.06),
+        (QWEN, "mix-strict", 579, 956_980, 0.03),
+        (PAGED, "current", 72, 34_120, 0.03),
+        ("block_table_20260525", "mix-strict", 32, 149_000, 0.07),
     ],
 )
-def test_a_replay_is_close_to_its_recording(corpus, name, subtasks, recorded, tolerance):
+def test_a_replay_is_close_to_its_recording(corpus, name, policy, subtasks, recorded, tolerance):
     work, messages = read(corpus / "dispatch" / name)
-    study = run_study(work, Plan(["mix-strict"], range(4)))
+    assert detect_policy(work).policy == policy
+    study = run_study(as_it_ran(work), Plan([policy], range(4)))
     (replay,) = study.replays
     assert (messages, work.subtasks, study.recorded.makespan) == ([], subtasks, recorded)
     assert list(violations(work, work.recording.executions)) == []

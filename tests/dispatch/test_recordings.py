@@ -40,7 +40,7 @@ def test_overheads_come_from_the_recording(layout, tmp_path):
     work, _ = read(write(tmp_path, files(layout)))
     costs = work.overheads
     assert (costs.launch, costs.cold_core, costs.switch, costs.notice) == (1000, 2000, 2000, 1000)
-    assert (costs.dispatch, costs.cold_thread) == (1000, 4000)
+    assert (costs.dispatch, costs.cold_thread, costs.cold_run) == (1000, 4000, 0)
     assert work.overhead_sources["launch"] == "measured"
 
 
@@ -171,15 +171,45 @@ class TestOlderAndNewerFiles:
         run[RECORDS]["metadata"]["orchestrator_source"] = "host"
         assert "recorded under host_build_graph" in read(write(tmp_path, run))[1][0]
 
-    def test_a_drain_points_at_sync_start_until_the_task_is_named(self, tmp_path):
+    def test_a_task_that_a_drain_sent_starts_together_where_it_fits(self, tmp_path):
         run = files("B")
         run[RECORDS]["aicpu_scheduler_phases"][0][1]["kind"] = "drain"
         work, _ = read(write(tmp_path, run))
-        for names, remarks in ([], 1), (["attend_vec"], 0), (["r1t2"], 0), ([str(ATTEND)], 0):
+        for clusters, fits in (2, True), (1, False):
             log = Log()
-            changed = Changes(sync_start=names).apply(work, log)
-            assert len(log.diagnostics) == remarks
-            assert [task.sync_start for task in changed.tasks] == [False, not remarks, False, False]
+            changed = Changes(clusters=clusters).apply(work, log)
+            assert [task.sync_start for task in changed.tasks] == [False, fits, False, False]
+            assert any("do not fit" in one.message for one in log.diagnostics) != fits
+
+    @pytest.mark.parametrize("name", ["attend_vec", "r1t2", str(ATTEND)])
+    def test_a_task_goes_by_its_kernel_and_by_either_id(self, name, tmp_path):
+        work, _ = read(write(tmp_path, files("B")))
+        changed = Changes(sync_start=[name]).apply(work, Log())
+        assert [task.sync_start for task in changed.tasks] == [False, True, False, False]
+
+    def test_the_first_thread_to_send_pays_more_than_the_others(self, tmp_path):
+        run = files("B")
+        run[RECORDS]["aicpu_scheduler_phases"][1][0]["start_cycles"] = ticks(20)
+        overheads = read(write(tmp_path, run))[0].overheads
+        assert (overheads.cold_thread, overheads.cold_run) == (1000, 3000)
+
+    def test_a_drain_is_parted_into_its_barrier_and_its_sending(self, tmp_path):
+        def phase(kind, start, end, turn, items):
+            times = {"start_cycles": ticks(start), "end_cycles": ticks(end)}
+            return {"kind": kind, "loop_iter": turn, "tasks_processed": items, **times}
+
+        run = files("B")
+        run[RECORDS]["aicpu_scheduler_phases"] = [
+            [
+                phase("dispatch", 5, 11, 1, 2),
+                phase("drain", 17, 24, 2, 1),
+                phase("drain_prepare", 21, 23, 2, 3),
+                phase("drain_publish", 23, 24, 2, 3),
+                phase("dispatch", 58, 60, 3, 5),  # which counts the drain's three again
+            ]
+        ]
+        overheads = read(write(tmp_path, run))[0].overheads
+        assert (overheads.drain, overheads.dispatch) == (4000, 1000)
 
 
 class TestFolders:

@@ -48,9 +48,15 @@ def test_the_whole_json_report_of_a_graph_worked_by_hand(parked):
             "work_core_type": "aic",
         },
         "recorded": None,
+        "detected_policy": None,
+        "factors": None,
+        "effect": None,
+        "levers": [],
+        "explanations": [],
         "replays": [
             {
                 "policy": "mix-strict",
+                "seed": 0,
                 "makespan_us": 200,
                 "fastest_us": 200,
                 "slowest_us": 200,
@@ -60,6 +66,7 @@ def test_the_whole_json_report_of_a_graph_worked_by_hand(parked):
             },
             {
                 "policy": "no-pending",
+                "seed": 0,
                 "makespan_us": 110,
                 "fastest_us": 110,
                 "slowest_us": 110,
@@ -113,7 +120,7 @@ def test_the_rich_report_fits_the_terminal_and_keeps_its_figures(columns, monkey
     monkeypatch.setenv("TERM", "xterm")
     work = workload([task("A", "aic", 1234567.89)])
     page = tables.render(
-        study.run_study(work, study.Plan(study.EVERY_POLICY, range(1))), terminal=True
+        study.run_study(work, study.Plan(study.EVERY_POLICY[:4], range(1))), terminal=True
     )
     lines = tables.Text.from_ansi(page).plain.splitlines()
     assert max(map(len, lines)) <= columns
@@ -132,6 +139,6 @@ def test_an_empty_graph_has_every_report():
 )
 def test_a_larger_input_gets_fewer_replays(blocks, policies, orders):
     work = workload([task("A", "aic", 1, blocks=blocks)])
-    chosen = study.usual_policies(work)
+    chosen = study.usual_policies(work, "mix-strict")
     assert (chosen[0], len(chosen)) == ("mix-strict", policies)
     assert study.usual_orders(work, policies) == orders

@@ -254,6 +254,11 @@ class TestSyncStart:
         tasks = [task("S", "aic", 5, blocks=4, sync_start=True)]
         assert replay(tasks, policy, clusters=4, threads=2, dispatch=1).starts["S"] == [start] * 4
 
+    @pytest.mark.parametrize(("blocks", "start"), [(4, 3), (2, 0)])
+    def test_the_barrier_is_paid_only_for_a_drain(self, blocks, start):
+        tasks = [task("S", "aic", 5, blocks=blocks, sync_start=True)]
+        assert replay(tasks, clusters=4, threads=2, drain=3).starts["S"] == [start] * blocks
+
 
 class TestCosts:
     CHAIN = (task("A", "aic", 10), task("B", "aic", 10, "A"))

@@ -54,7 +54,7 @@ def test_spmd_with_overheads_starts_only_sync_tasks_together(name, policy):
     assert run.makespan > SPMD[name][1]
     for one in (one for one in tasks if one["blocks"] > 1):
         together = len(set(run.starts[one["id"]])) == 1
-        assert together == one["sync_start"] or (policy == "current" and together)
+        assert together == one["sync_start"] or (policy.startswith("current") and together)
 
 
 @pytest.mark.parametrize("policy", ["mix-strict", "current", "no-pending"])

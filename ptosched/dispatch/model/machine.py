@@ -70,7 +70,7 @@ class Machine(NamedTuple):
 
 
 class Overheads(NamedTuple):
-    """Nanoseconds. The first seven keep a scheduler thread busy; the rest are latencies."""
+    """Nanoseconds. From `launch` to `notice` they are latencies; the rest keep a thread busy."""
 
     loop: int = 0  # one turn of the loop with nothing to poll
     poll: int = 0  # what each busy core adds to a turn
@@ -83,6 +83,8 @@ class Overheads(NamedTuple):
     cold_core: int = 0  # added to a core's first launch
     switch: int = 0  # from the end of a subtask to the start of the pending one
     notice: int = 0  # from a start or an end until a poll can see it
+    drain: int = 0  # the threads' barrier, from there being room until a drained task is sent
+    cold_run: int = 0  # added to the first sending and the first retiring of any thread
 
 
 _FACTS = tomllib.loads(files(__package__).joinpath("platforms.toml").read_text(encoding="utf-8"))

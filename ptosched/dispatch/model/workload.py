@@ -86,13 +86,21 @@ class Execution(NamedTuple):
     end: int
 
 
+class Revision(NamedTuple):
+    """Whether the runtime is of July 2026 or later, and what in the files tells."""
+
+    is_current: bool
+    evidence: str
+
+
 class Recording(NamedTuple):
     """The run that really happened."""
 
     executions: Sequence[Execution]
     has_send_times: bool  # if not, each execution's `sent` is its start
     machine: Machine
-    drained: tuple[int, ...]  # tasks sent during a drain, and so probably sync_start
+    drained: tuple[int, ...]  # tasks sent during a drain, and so sync_start
+    revision: Revision
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,7 @@ class Capture:
     kernel_names: dict[int, str] = field(default_factory=dict)
     lost_rows: int = 0  # that the file itself gives away
     truncated: bool = False
+    is_chip_swimlane: bool = False  # as the records have been called since August 2026
     runtime: str = MODELLED_RUNTIME
     platform: str | None = None
     cores: int | None = None

@@ -16,6 +16,7 @@ from ptosched.dispatch.model.workload import (
     TOO_MANY_SUBTASKS,
     Execution,
     Recording,
+    Revision,
     Task,
     Workload,
     some,
@@ -145,7 +146,8 @@ class _Join:
         tasks, run = list(self._tasks(blocks)), list(self._executions(blocks))
         overheads, sources = measure_overheads(self._capture, self._machine, self._deps.edges)
         has_send_times = any(row.sent is not None for row in self._capture.rows)
-        recording = Recording(run, has_send_times, self._machine, self._drained(tasks))
+        drained = self._drained(tasks)
+        recording = Recording(run, has_send_times, self._machine, drained, self._revision())
         workload = Workload(
             self._capture.source, tasks, self._machine, overheads, sources, self._locate, recording
         )
@@ -241,6 +243,19 @@ class _Join:
             if producer in starts and consumer in last and last[consumer].end < starts[producer]:
                 problem = f"ended before its producer {shown(producer)} started"
                 raise self._different_runs(last[consumer], problem)
+
+    def _revision(self) -> Revision:
+        """Wiring moved to the orchestrator in the week that completed the `current` policy."""
+        kinds = {phase.kind for phase in self._capture.phases}
+        if "wire" in kinds:
+            return Revision(False, "a scheduler thread wired the tasks")
+        if self._capture.is_chip_swimlane:
+            return Revision(True, "the records have the format of August 2026 or later")
+        if any(task.node.get("early_dispatch").given for task in self._declared.values()):
+            return Revision(True, "deps.json has the early-dispatch flags of July 2026 or later")
+        if kinds & {"release", "dummy", "drain"}:
+            return Revision(True, "the phases are recorded in full, and no thread wired a task")
+        return Revision(False, "nothing in the files is of July 2026 or later")
 
     def _drained(self, tasks: Sequence[Task]) -> tuple[int, ...]:
         drains = sorted(phase for phase in self._capture.phases if phase.kind == "drain")

@@ -7,7 +7,8 @@ a median, or for `notice` the least seen. First uses meet cold caches, and are m
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, median
 
@@ -34,7 +35,10 @@ def measure_overheads(
     costs.update(_turn_costs(capture.phases, busy))
     poll = costs.get("poll", PUBLISHED_OVERHEADS.poll)
     if capture.phases:
-        costs.update(_work_costs(capture, edges, busy, poll))
+        phases, barriers = _take_drains_apart(capture.phases)
+        costs.update(_work_costs(replace(capture, phases=phases), edges, busy, poll))
+        if barriers:
+            costs["drain"] = median(barriers)
     else:
         costs.update(_stamp_costs(capture.rows, machine, edges, poll))
     measured = {name: max(0, round(cost)) for name, cost in costs.items()}
@@ -123,6 +127,29 @@ def _turn_costs(phases: Sequence[Phase], busy: BusyCores) -> Costs:
         yield "poll", median(polls)
 
 
+def _take_drains_apart(phases: Sequence[Phase]) -> tuple[list[Phase], list[int]]:
+    """The phases, with each drain's sending as a `dispatch`; and the rest of each drain's time.
+
+    The runtime counts the subtasks that a drain has sent in the thread's next `dispatch` phase.
+    """
+    sending: defaultdict[tuple[int, int], list[Phase]] = defaultdict(list)
+    for phase in phases:
+        if phase.kind in ("drain_prepare", "drain_publish"):
+            sending[phase.thread, phase.turn].append(phase)
+    parted, barriers, counted = [], [], Counter[int]()
+    for phase in sorted(phases):
+        if phase.kind == "drain" and (parts := sending[phase.thread, phase.turn]):
+            time = sum(part.end - part.start for part in parts)
+            subtasks = sum(part.items for part in parts if part.kind == "drain_prepare")
+            barriers.append(phase.end - phase.start - time)
+            counted[phase.thread] += subtasks
+            phase = phase._replace(kind="dispatch", start=phase.end - time, items=subtasks)
+        elif phase.kind == "dispatch" and phase.items >= (again := counted.pop(phase.thread, 0)):
+            phase = phase._replace(items=phase.items - again)
+        parted.append(phase)
+    return parted, barriers
+
+
 def _work_costs(capture: Capture, edges: Edges, busy: BusyCores, poll: float) -> Costs:
     time: defaultdict[str, float] = defaultdict(float)
     items: Counter[str] = Counter()
@@ -144,8 +171,23 @@ def _work_costs(capture: Capture, edges: Edges, busy: BusyCores, poll: float) ->
         ends, submits = _last_ends(capture.rows), capture.submits
         told = {edge for edge in edges if submits.get(edge[1], 0) < ends.get(edge[0], 0)}
         yield "retire", each["complete"] - each.get("resolve", 0) * len(told) / len(capture.rows)
-    if cold := [phase for phase in firsts.values() if phase.kind in each]:
-        yield "cold_thread", fmean(one.end - one.start - one.items * each[one.kind] for one in cold)
+    yield from _cold_costs([phase for phase in firsts.values() if phase.kind in each], each)
+
+
+def _cold_costs(firsts: Sequence[Phase], each: Mapping[str, float]) -> Costs:
+    """The thread that first does a kind of work pays most; the others pay less for their first."""
+    leaders: dict[str, float] = {}
+    followers = []
+    for phase in firsts:
+        excess = phase.end - phase.start - phase.items * each[phase.kind]
+        if phase.kind in leaders:
+            followers.append(excess)
+        else:
+            leaders[phase.kind] = excess
+    if leaders:
+        usual = max(0, fmean(followers or leaders.values()))
+        yield "cold_thread", usual
+        yield "cold_run", fmean(leaders.values()) - usual
 
 
 def _stamp_costs(rows: Sequence[Row], machine: Machine, edges: Edges, poll: float) -> Costs:

@@ -62,6 +62,7 @@ def read_tick_records(root: Node) -> Capture:
 
     capture = Capture(root.source.name)
     capture.platform = next((name for name, it in PLATFORMS.items() if it.clock_hz == hertz), None)
+    capture.is_chip_swimlane = root.get("chip_swimlane_level").given
     on_host = metadata.get("orchestrator_source").value == "host"
     capture.runtime = metadata.get("runtime", _HOST_RUNTIME if on_host else capture.runtime).name()
     _read_owners(metadata.get("core_to_thread", []), capture)

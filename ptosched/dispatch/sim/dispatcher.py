@@ -32,7 +32,6 @@ class Dispatcher:
         self._buffers: list[list[Job]] = [[] for _ in CORE_SHAPES]
         self._tier = runtime.ready
         self._entered_drain = False
-        self._warm_up = runtime.costs.cold_thread
 
     def mix_waits(self) -> bool:
         return bool(self._buffers[Shape.MIX] or self._tier.queues[Shape.MIX].jobs)
@@ -76,7 +75,7 @@ class Dispatcher:
         shares = [self._claim(job, drain.stages, thread) for thread in range(len(runtime.pools))]
         claim = [subtask for share in shares for subtask in share]
         sends = max(map(len, shares)) if self._policy.shared_drain else len(claim)
-        yield from self._send([claim], together_after=sends)
+        yield from self._send([claim], together_after=sends, barrier=runtime.costs.drain)
         runtime.drain = None
         runtime.wake_all()
 
@@ -181,11 +180,11 @@ class Dispatcher:
         self._runtime.pool_changed(thread)
         return claim
 
-    def _send(self, claims: Sequence[Claim], together_after: int) -> Actor:
+    def _send(self, claims: Sequence[Claim], together_after: int, barrier: int = 0) -> Actor:
         """Send all subtasks after paying for `together_after` of them; if 0, each as it is paid."""
         runtime = self._runtime
-        time = runtime.clock.now + self._warm_up + together_after * runtime.costs.dispatch
-        self._warm_up = 0
+        time = runtime.clock.now + barrier + runtime.warm_up("send", self._thread)
+        time += together_after * runtime.costs.dispatch
         for claim in claims:
             for subtask in claim:
                 time += 0 if together_after else runtime.costs.dispatch

@@ -74,21 +74,24 @@ class Policy(NamedTuple):
     dummies_per_turn: int = 16
 
 
+_CURRENT = Policy(
+    _mix_strict,
+    sends_batches=True,
+    early_dispatch=True,
+    masked_mix=True,
+    private_buffers=False,
+    orchestrator_wires=True,
+    sync_first=True,
+    shared_drain=True,
+    shared_dummies=True,
+    dummies_per_turn=8,
+)
 POLICIES = {
     "shape-outer": Policy(_shape_outer),  # the parent of 44005586
     "mix-strict": Policy(_mix_strict),  # 44005586
-    "current": Policy(  # 6ebaf771
-        _mix_strict,
-        sends_batches=True,
-        early_dispatch=True,
-        masked_mix=True,
-        private_buffers=False,
-        orchestrator_wires=True,
-        sync_first=True,
-        shared_drain=True,
-        shared_dummies=True,
-        dummies_per_turn=8,
-    ),
-    "no-pending": Policy(_no_pending),  # 44005586 with the PMU counters on
+    "current": _CURRENT,  # 6ebaf771
+    # Those two with the PMU counters on.
+    "no-pending": Policy(_no_pending),
+    "current-pmu": _CURRENT._replace(steps=_no_pending, early_dispatch=False),
 }
 DEFAULT_POLICY = "mix-strict"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ptosched.dispatch.model.workload import Execution, Shape, Workload
 from ptosched.dispatch.sim.clock import Clock
@@ -45,6 +45,7 @@ class Runtime:
         self.drain: Drain | None = None
         self.executions: list[Execution] = []
         self.peer_lag = setup.peer_lag
+        self._warm: dict[str, set[int]] = {"send": set(), "retire": set()}
         self._gated: dict[int, list[Subtask]] = {}
 
         jobs = [Job(index, task) for index, task in enumerate(workload.tasks)]
@@ -52,6 +53,15 @@ class Runtime:
         for job in self.submissions:
             for producer in job.task.after:
                 jobs[producer].consumers.append(job)
+
+    def warm_up(self, work: Literal["send", "retire"], thread: int) -> int:
+        """What this work costs the thread beyond the usual, for being done for the first time."""
+        warm = self._warm[work]
+        if thread in warm:
+            return 0
+        cost = self.costs.cold_thread + (0 if warm else self.costs.cold_run)
+        warm.add(thread)
+        return cost
 
     def has_work_for(self, pool: Pool) -> bool:
         """Any free slot lets a thread start the drain of an early `sync_start` task."""

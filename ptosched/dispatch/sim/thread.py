@@ -34,7 +34,6 @@ class Thread:
         wires = index == 0 and not runtime.policy.orchestrator_wires
         self._unwired = WiringQueue(runtime.submissions if wires else [])
         self._takes_dummies = index == 0 or runtime.policy.shared_dummies
-        self._warm_up = runtime.costs.cold_thread
 
     def run(self) -> Actor:
         """Every turn uses up an event or ends in sleep, so the clock runs out with the tasks."""
@@ -67,8 +66,7 @@ class Thread:
                     self._pool.acknowledge(core)
                     continue
                 job = core.running.job
-                time += self._costs.retire + self._warm_up
-                self._warm_up = 0
+                time += self._costs.retire + self._runtime.warm_up("retire", self._index)
                 if time > self._clock.now:
                     yield time
                 self._pool.retire(core)
