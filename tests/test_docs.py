@@ -10,6 +10,7 @@ import pytest
 from driver.command import PROGRAMS, ROOT
 
 from ptosched import cli
+from ptosched.dispatch import cli as dispatch_cli
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = re.compile(r"^\$ ((?:.*[\\|]\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
@@ -67,3 +68,20 @@ def test_every_option_is_in_the_manual():
     page = (ROOT / "docs/command-line.md").read_text()
     spellings = {word for option in cli.main.params for word in option.opts if word[0] == "-"}
     assert {word for word in spellings if f"`{word}" not in page} == set()
+
+
+def test_every_option_of_the_replayer_is_in_the_manual():
+    page = (ROOT / "docs/dispatch.md").read_text()
+    options = (option for option in dispatch_cli.main.params if option.name != "version")
+    assert {w for option in options for w in option.opts if w[0] == "-" and w not in page} == set()
+
+
+def test_the_workflow_fails_only_for_the_change_that_does_harm(project, tmp_path):
+    (workflow,) = blocks(ROOT / "docs/ci.md", "yaml")
+    script = "\n".join(re.findall(r"run: (ptosched .*)", workflow))
+    for folder in ("base/kernels", "kernels"):
+        shutil.copytree("examples/amdgpu", folder)
+    assert subprocess.run(["bash", "-ec", script]).returncode == 0
+    shutil.copy("examples/sync/race.pto", "kernels")
+    assert subprocess.run(["bash", "-ec", script]).returncode == 1
+    assert "kernels/race.pto" in (tmp_path / "findings.sarif").read_text()
