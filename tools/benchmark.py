@@ -20,7 +20,7 @@ from tools.workloads.amdgpu import vreg_block
 from tools.workloads.ctrl import mad_kernel
 from tools.workloads.dispatch import graph
 from tools.workloads.mir import mir_block
-from tools.workloads.sync import tile_kernel
+from tools.workloads.sync import mixed_kernel, scope_kernel, tile_kernel
 from tools.workloads.vector import generic_form, vector_block, vector_loops
 
 _RUNS = 3
@@ -53,6 +53,9 @@ _JOBS = (
     Job("ptosched --sched=analyze", tile_kernel, 500, "tile ops"),
     Job("ptosched --insert-sync", tile_kernel, 500, "tile ops"),
     Job("ptosched --check-sync", tile_kernel, 500, "tile ops", "ptosched --insert-sync"),
+    Job("ptosched --check-sync", mixed_kernel, 500, "ops on three cores"),
+    Job("ptosched --insert-sync", scope_kernel, 500, "ops in one vector scope"),
+    Job("ptosched --check-sync", scope_kernel, 500, "ops in one scope", "ptosched --insert-sync"),
     Job("ptosched --expand-mad", mad_kernel, 400, "MADs"),
     Job("ptosched --optimize-ctrl", mad_kernel, 400, "MADs", "ptosched --expand-mad"),
     Job("ptosched --sched=on", vreg_block, 2000, "AMDGPU instructions in one block"),

@@ -162,6 +162,7 @@ def _check(check: Check) -> Iterator[Text]:
     yield Text.assemble(
         "Check: ",
         Text(", ").join(verdicts) or Text("no race or hang", "green"),
+        f", and {counted(check.accepted, 'finding')} accepted" if check.accepted else "",
         f". Followed flags {paths}, and ran {check.ops_run:,} of {counted(check.ops, 'op')} in "
         f"{counted(check.runs, 'run')}.",
     )
@@ -192,6 +193,7 @@ def _function_text(function: FunctionResult) -> Iterator[str]:
     yield (
         f"check errors={check.errors} warnings={check.warnings} runs={check.runs}"
         f" ops={check.ops_run}/{check.ops} paths={'all' if check.all_paths else 'some'}"
+        + (f" accepted={check.accepted}" if check.accepted else "")
     )
     yield from (f"unchecked line={gap.line} {gap.what}" for gap in check.unchecked)
 
@@ -242,6 +244,7 @@ def _function_json(function: FunctionResult) -> dict[str, object]:
         "check": {
             "errors": check.errors,
             "warnings": check.warnings,
+            "accepted": check.accepted,
             "runs": check.runs,
             "ops": check.ops,
             "ops_run": check.ops_run,

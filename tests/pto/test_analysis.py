@@ -30,6 +30,7 @@ func.func @f(%base: !pto.ptr<f32, ub>, %n: index) {
 )
 LOOP = next(filter(None, map(loop_of, MODULE.ops())))
 VALUES = {v.name: v for op in MODULE.ops() for v in (*op.results, *op.operands)}
+VALUES["%n"] = MODULE.functions[0].blocks()[0].arguments[1]
 INTEGERS = Integers(MODULE, nonlinear=True)
 
 

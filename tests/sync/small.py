@@ -7,6 +7,10 @@ once; `+A->B` and `-A->B` are its two ends, with id 0 unless `:N` follows; `|A` 
 import re
 
 import ptosched
+from ptosched.ir.diagnostics import Log
+from ptosched.ir.source import Source
+from ptosched.passes.sync.check import CheckSync
+from ptosched.pto.syntax.module import Module
 
 NZ = "blayout=col_major, slayout=row_major"
 TYPES = {
@@ -80,6 +84,13 @@ def said(text, **options):
 
 def findings(text):
     return said(text, check_sync=True)
+
+
+def coded(text):
+    """Each error and warning of the check, as its severity and its code."""
+    log = Log()
+    CheckSync().run(Module(Source("k.pto", text)), log)
+    return [f"{one.severity} {one.code}" for one in log.diagnostics if one.severity != "remark"]
 
 
 def inserted(text):

@@ -63,3 +63,57 @@ def _stage(stage: int) -> list[str]:
         window(f"%dst{stage}", "%out_view", f"%row{stage}"),
         f"pto.tstore ins({product} : {_TILE}) outs(%dst{stage} : {_WINDOW})",
     ]
+
+
+def mixed_kernel(ops: int) -> str:
+    """A cube half and a vector half that pass about `ops` / 4 blocks through global memory."""
+    acc = "!pto.tile_buf<acc, 16x64xf32, blayout=col_major, slayout=row_major, fractal=1024>"
+    stages = range(max(1, ops // 4))
+
+    def half(name: str, kind: str, tile: str, stage: list[str]) -> list[str]:
+        lines = [
+            f"  func.func @{name}(%work: !pto.ptr<f32>, %rows: index)"
+            f" attributes {{pto.kernel_kind = #pto.kernel_kind<{kind}>}} {{",
+            *(f"    %c{n} = arith.constant {n} : index" for n in (0, 1, 16, 64)),
+            "    %at = arith.constant 0 : i64",
+            f"    %t = pto.alloc_tile addr = %at : {tile}",
+            "    %all = pto.make_tensor_view %work, shape = [%rows, %c64], strides = [%c64, %c1]"
+            f" : {_VIEW}",
+        ]
+        for n in stages:
+            lines += [
+                f"    %row{n} = arith.constant {n * 16} : index",
+                f"    %w{n} = pto.partition_view %all, offsets = [%row{n}, %c0],"
+                f" sizes = [%c16, %c64] : {_VIEW} -> {_WINDOW}",
+                *(f"    {line.replace('%w', f'%w{n}')}" for line in stage),
+            ]
+        return [*lines, "    return", "  }"]
+
+    store = f"pto.tstore ins(%t : {acc}) outs(%w : {_WINDOW})"
+    load = f"pto.tload ins(%w : {_WINDOW}) outs(%t : {_TILE})"
+    cube = [store, "pto.sync.set <PIPE_FIX>, 0", "pto.sync.wait <PIPE_FIX>, 1"]
+    vector = ["pto.sync.wait <PIPE_MTE2>, 0", load, "pto.sync.set <PIPE_MTE2>, 1"]
+    halves = half("k_aic", "cube", acc, cube) + half("k_aiv", "vector", _TILE, vector)
+    return "\n".join(['module attributes {pto.target_arch = "a3"} {', *halves, "}", ""])
+
+
+def scope_kernel(ops: int) -> str:
+    """One vector scope whose `ops` / 3 stages each load what the one before has stored."""
+    pointer, register, mask = "!pto.ptr<f32, ub>", "!pto.vreg<64xf32>", "!pto.mask<b32>"
+    lines = [
+        'module attributes {pto.target_arch = "a5"} {',
+        "  func.func @chain() {",
+        "    %at = arith.constant 0 : i64",
+        f"    %ub = pto.castptr %at : i64 -> {pointer}",
+        *(f"    %o{n} = arith.constant {64 * n} : index" for n in range(_TILES)),
+        "    pto.vecscope {",
+        f'      %all = pto.pset_b32 "PAT_ALL" : {mask}',
+    ]
+    for n in range(max(1, ops // 3)):
+        lines += [
+            f"      %x{n} = pto.vlds %ub[%o{n % _TILES}] : {pointer} -> {register}",
+            f"      %y{n} = pto.vexp %x{n}, %all : {register}, {mask} -> {register}",
+            f"      pto.vsts %y{n}, %ub[%o{(n + 1) % _TILES}], %all"
+            f" : {register}, {pointer}, {mask}",
+        ]
+    return "\n".join([*lines, "    }", "    return", "  }", "}", ""])

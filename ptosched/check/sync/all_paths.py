@@ -266,6 +266,7 @@ class _Flow:
         if isinstance(signal, Barrier):
             if signal.pipe != "S":
                 _learn(state, signal.pipe, 0 if signal.pipe == ALL else unfinished(signal.pipe))
+            self._pass_flags(tuple((pipe, "S") for pipe in signal.drains), state)
         elif signal is None or isinstance(signal.id, Value):
             raise _ObstacleError(order.op, Limit.RUN_TIME_IDS)
         elif isinstance(signal, Lock):

@@ -3,13 +3,23 @@
 A flag here is a set of `set_flag` and `wait_flag` ops that pass one signal among them.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptosched.check.sync.hazards import Touch
-from ptosched.check.sync.trace import Signalled
+from ptosched.check.sync.trace import Signalled, Trace
 from ptosched.ir.ops import Op
 from ptosched.pto.pipes.pipetable import Route
 from ptosched.pto.pipes.signals import Flag
+
+Clock = dict[str, int]
+"""For each pipe, how many of its ops are known to have finished."""
+
+
+class Hazard(NamedTuple):
+    earlier: Touch
+    later: Touch
+    run: Trace
 
 
 class FlagUsage(NamedTuple):
@@ -17,15 +27,44 @@ class FlagUsage(NamedTuple):
     ids: list[int]
     sets: list[Op]
     waits: list[Op]
-    hazard: tuple[Touch, Touch] | None
-    """Two accesses that it was the first to order."""
+    hazard: Hazard | None
+    """Two accesses that nothing else orders."""
     implied: bool
     """In no run did it tell its pipe anything that other flags do not."""
 
 
+class Source(NamedTuple):
+    """The pipe that a clock comes from, and the latest deliveries to that."""
+
+    pipe: str
+    deliveries: "tuple[Delivery, ...]" = ()
+
+
+class Delivery(NamedTuple):
+    """A clock that a pipe has been given, by a wait or else by a barrier or a library op."""
+
+    wait: Op | None
+    before: Clock
+    clock: Clock
+    source: Source
+
+
+def needed_waits(deliveries: Sequence[Delivery], pipe: str, number: int, depth: int = 3) -> set[Op]:
+    """Some of those on every way by which a pipe has learnt that op `number` of `pipe` is over."""
+    bringing = [one for one in deliveries if one.clock.get(pipe, 0) >= number]
+    if not bringing or bringing[0].before.get(pipe, 0) >= number or not depth:
+        return set()
+    ways = []
+    for one in bringing:
+        ways.append({one.wait} if one.wait else set())
+        if one.source.pipe != pipe:
+            ways[-1] |= needed_waits(one.source.deliveries, pipe, number, depth - 1)
+    return ways[0].intersection(*ways)
+
+
 class UsageLog:
     def __init__(self) -> None:
-        self.hazards: dict[Op, tuple[Touch, Touch]] = {}
+        self.hazards: dict[Op, Hazard] = {}
         self.informative: set[Op] = set()
         self._partners: dict[Op, dict[Op, None]] = {}
         self._flags: dict[Op, Flag] = {}

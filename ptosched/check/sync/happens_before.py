@@ -4,7 +4,6 @@ A clock counts, for each pipe, the ops that are known to have finished. A flag t
 clock to its destination. Two accesses race if the later one's pipe has not counted the earlier.
 """
 
-from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -12,46 +11,45 @@ from itertools import islice
 from typing import NamedTuple
 
 from ptosched.check.sync import findings
-from ptosched.check.sync.findings import Finding, Path, Race, SignalFault
-from ptosched.check.sync.flag_usage import UsageLog
-from ptosched.check.sync.hazards import Rules, Touch, meeting
-from ptosched.check.sync.trace import Footprint, Issue, Signalled, Skip, Trace
+from ptosched.check.sync.findings import Finding, Race, SignalFault, path_between
+from ptosched.check.sync.flag_usage import Clock, Delivery, Hazard, Source, UsageLog, needed_waits
+from ptosched.check.sync.hazards import Rules, Touch, is_unsettled, meeting
+from ptosched.check.sync.trace import Footprint, Issue, Signalled, Skip, Trace, is_parted
 from ptosched.ir.ops import Op
 from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.pipetable import ALL, PIPES, Core, Route
-from ptosched.pto.pipes.signals import Barrier, Flag, Lock
-
-Clock = dict[str, int]
+from ptosched.pto.pipes.signals import NOTIFY, Barrier, Flag, Lock
 
 WINDOW = 256
 """How many unordered accesses of one pipe to one buffer an access is compared with."""
-_WAITS_REMEMBERED = 4
+_DELIVERIES_REMEMBERED = 6
+_NO_SOURCE = Source(ALL)
 _DOUBTS = findings.NoSuchPipe, findings.TakenTwice, findings.NotTaken, findings.LeftTaken
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     number: int
     event: int
     touch: Touch
 
 
-class _History:
+class History:
     """The latest access to each footprint, of one kind, by one pipe, to one buffer."""
 
     def __init__(self) -> None:
-        self.entries: dict[Footprint, _Entry] = {}
+        self.entries: dict[Footprint, Entry] = {}
         self.low, self.high = ENDLESS, -ENDLESS
         self.terms: set[Hashable] = set()
 
-    def add(self, entry: _Entry) -> None:
+    def add(self, entry: Entry) -> None:
         touched = entry.touch.access.footprint
         self.entries.pop(touched, None)
         self.entries[touched] = entry
         self.low, self.high = min(self.low, touched.start), max(self.high, touched.end)
         self.terms.add(touched.terms)
 
-    def since(self, count: int, near: Footprint) -> Iterator[_Entry]:
+    def since(self, count: int, near: Footprint) -> Iterator[Entry]:
         """Latest first."""
         if (near.end <= self.low or self.high <= near.start) and self.terms == {near.terms}:
             return
@@ -65,14 +63,7 @@ class _Raised(NamedTuple):
     event: Signalled
     at: int
     clock: Clock
-
-
-class _Gain(NamedTuple):
-    """What a wait has taught its pipe."""
-
-    wait: Op
-    before: Clock
-    after: Clock
+    source: Source
 
 
 class Replay:
@@ -88,15 +79,18 @@ class Replay:
         self._at = 0
         self._issued: Counter[str] = Counter()
         self._known: dict[str, Clock] = {pipe: {} for pipe in PIPES}
-        self._history: dict[Hashable, dict[tuple[str, bool], _History]] = defaultdict(dict)
+        self._history: dict[Hashable, dict[tuple[str, bool], History]] = defaultdict(dict)
         self._raised: dict[Hashable, _Raised] = {}
         self._last_wait: dict[Hashable, tuple[Op, int]] = {}
         self._guessed: set[Hashable] = set()
         self._released: dict[int, Clock] = {}
         self._held: dict[int, Signalled] = {}
         self._last_skip: dict[Op, int] = {}
-        self._unexplained: dict[str, list[_Gain]] = defaultdict(list)
-        self._unused: dict[str, list[_Gain]] = defaultdict(list)
+        self._deliveries: dict[str, tuple[Delivery, ...]] = defaultdict(tuple)
+        self._unused: dict[str, list[tuple[Op, Clock]]] = defaultdict(list)
+        self._in_flight: dict[tuple[str, bool], Entry] = {}
+        """Each pipe's last write to global memory, and its last read."""
+        self._drained: Counter[str] = Counter()
         self._replay()
 
     def _replay(self) -> None:
@@ -123,17 +117,24 @@ class Replay:
         """What is known once all that was issued to the pipe has finished."""
         return {**self._known.get(pipe, self._known["S"]), pipe: self._issued[pipe]}
 
-    def _learn(self, pipe: str, clock: Clock) -> None:
+    def _learn(
+        self, pipe: str, clock: Clock, source: Source = _NO_SOURCE, wait: Op | None = None
+    ) -> None:
         # The scalar pipe issues everything, so what it waits for, all later ops wait for.
         for learner in self._known if pipe in ("S", ALL) else [pipe]:
             known = self._known.get(learner, self._known["S"])
+            recent = self._deliveries[learner][1 - _DELIVERIES_REMEMBERED :]
+            self._deliveries[learner] = (*recent, Delivery(wait, known, clock, source))
             news = {other: count for other, count in clock.items() if count > known.get(other, 0)}
             self._known[learner] = {**known, **news} if news else known
+
+    def _source(self, pipe: str) -> Source:
+        return Source(pipe, self._deliveries[pipe])
 
     def _use(self, pipe: str) -> None:
         for user in (pipe, "S"):
             if gains := self._unused.pop(user, None):
-                self._usage.informative.update(gain.wait for gain in gains)
+                self._usage.informative.update(wait for wait, _ in gains)
 
     def _issue(self, issue: Issue) -> None:
         pipe = issue.step.pipe
@@ -154,17 +155,34 @@ class Replay:
         for touch in touches:
             histories = self._history[touch.access.footprint.memory]
             if (key := (pipe, touch.access.writes)) not in histories:
-                histories[key] = _History()
-            histories[key].add(_Entry(self._issued[pipe], self._at, touch))
+                histories[key] = History()
+            histories[key].add(entry := Entry(self._issued[pipe], self._at, touch))
+            if touch.access.footprint.memory[0] == "gm" and pipe != "S":
+                self._in_flight[key] = entry
+        if issue.step.op.name == NOTIFY and touches:
+            self._notify(touches[0])
         self._pass_flags(issue.step.after)
+
+    def _notify(self, signal: Touch) -> None:
+        """The peer takes it to mean that earlier stores have landed, and that loads are over."""
+        late = [
+            entry
+            for (pipe, _), entry in self._in_flight.items()
+            if entry.number > max(self._known["S"].get(pipe, 0), self._drained[pipe])
+        ]
+        if late:
+            entry = max(late, key=lambda entry: (entry.touch.access.writes, entry.event))
+            sure = entry.touch.access.writes
+            self._add(findings.NotifyOvertakes(entry.touch, signal, None, sure=sure), entry.event)
+            self._in_flight.clear()
 
     def _pass_flags(self, routes: tuple[Route, ...]) -> None:
         """Those that a library op sets and at once waits for."""
         for source, pipe in routes:
             self._use(source)
-            self._learn(pipe, self._clock(source))
+            self._learn(pipe, self._clock(source), self._source(source))
 
-    def _earlier(self, touch: Touch, known: Clock) -> Iterator[_Entry]:
+    def _earlier(self, touch: Touch, known: Clock) -> Iterator[Entry]:
         """The accesses that `known` does not count, and that could conflict with this one."""
         access, pipe = touch.access, touch.issue.step.pipe
         memory = access.footprint.memory
@@ -178,48 +196,56 @@ class Replay:
     def _check(self, touch: Touch) -> None:
         pipe = touch.issue.step.pipe
         for entry in self._earlier(touch, self._known[pipe]):
-            met = meeting(entry.touch.access, touch.access, self._trace.atoms)
-            if not met or not self._rules.conflict(entry.touch, touch):
-                continue
             other = entry.touch.issue.step.pipe
-            if entry.number > self._known[pipe].get(other, 0) and self._is_adjacent(entry, touch):
-                sure = met.sure and not entry.touch.issue.step.unsettled
-                self._add(Race(entry.touch, touch, met.bytes, sure=sure), entry.event)
-                if met.sure:
-                    # Go on as if it were mended, so that one missing flag is one error.
+            if entry.number <= self._known[pipe].get(other, 0):
+                continue
+            if not meeting(entry.touch.access, touch.access, self._trace.atoms):
+                continue
+            if not self._rules.conflict(entry.touch, touch) or self._is_parted(entry, touch):
+                continue
+            if met := self._rules.meeting(entry.touch, touch, self._trace.atoms):
+                sure = met.sure and not is_unsettled(entry.touch, touch)
+                race = Race(entry.touch, touch, met.bytes, sure=sure)
+                self._add(race, entry.event)
+                if met.sure and self._rules.counts_as_mended(race.code, race.ops):
                     self._learn(pipe, {other: entry.number})
 
-    def _is_adjacent(self, entry: _Entry, touch: Touch) -> bool:
-        """False if trips that were left out lie between the two, and may have ordered them."""
-        trip, first = touch.issue.trip, entry.touch.issue.step.op
-        while trip:
-            skipped = self._last_skip.get(trip.loop, -1) > entry.event
-            if skipped and trip.loop.start < first.start < trip.loop.end:
-                return False
-            trip = trip.outer
-        return True
+    def _is_parted(self, entry: Entry, touch: Touch) -> bool:
+        skipped = [loop for loop, at in self._last_skip.items() if at > entry.event]
+        return is_parted(entry.touch.issue.step.op, touch.issue.trip, skipped)
 
     def _explain(self, touch: Touch) -> None:
-        hazards = self._usage.hazards
-        for gain in self._unexplained.get(touch.issue.step.pipe, ()):
-            for entry in self._earlier(touch, gain.before) if gain.wait not in hazards else ():
-                if (
-                    entry.number <= gain.after.get(entry.touch.issue.step.pipe, 0)
-                    and meeting(entry.touch.access, touch.access, self._trace.atoms)
-                    and self._rules.conflict(entry.touch, touch)
-                    and entry.touch.issue.step.pipe != touch.issue.step.pipe
-                ):
-                    hazards[gain.wait] = entry.touch, touch
-                    break
+        pipe, hazards = touch.issue.step.pipe, self._usage.hazards
+        deliveries = self._deliveries[pipe]
+        oldest = next((one for one in deliveries if self._is_unexplained(one)), None)
+        for entry in self._earlier(touch, oldest.before) if oldest else ():
+            other = entry.touch.issue.step.pipe
+            if other == pipe or not self._rules.conflict(entry.touch, touch):
+                continue
+            waits = [
+                wait
+                for wait in needed_waits(deliveries, other, entry.number)
+                if wait not in hazards
+            ]
+            met = meeting(entry.touch.access, touch.access, self._trace.atoms) if waits else None
+            if met and met.bytes and not self._is_parted(entry, touch):
+                hazards.update(dict.fromkeys(waits, Hazard(entry.touch, touch, self._trace)))
+
+    def _is_unexplained(self, delivery: Delivery) -> bool:
+        waits = (one.wait for one in (delivery, *delivery.source.deliveries[-1:]))
+        return any(wait and wait not in self._usage.hazards for wait in waits)
 
     def _signal(self, event: Signalled) -> None:
         signal = event.signal
         if self._rules.missing_pipe(event):
             self._flag_fault(findings.NoSuchPipe, event, None)
         if isinstance(signal, Barrier):
-            drained = self._issued if signal.pipe == ALL else self._clock(signal.pipe)
+            drained = dict(self._issued) if signal.pipe == ALL else self._clock(signal.pipe)
             if signal.pipe != "S":
-                self._learn(signal.pipe, drained)
+                own = {signal.pipe: self._issued[signal.pipe]}
+                self._learn(signal.pipe, drained if signal.pipe == ALL else own)
+                self._drained |= Counter(drained)
+            self._pass_flags(tuple((pipe, "S") for pipe in signal.drains))
         elif isinstance(signal, Lock):
             self._lock(event, signal)
         else:
@@ -235,8 +261,9 @@ class Replay:
     def _set(self, event: Signalled, flag: Flag) -> None:
         if raised := self._raised.get(key := (flag.route, event.id)):
             self._flag_fault(findings.SetTwice, event, raised.event.op, raised.at)
-        self._use(flag.route[0])
-        self._raised[key] = _Raised(event, self._at, self._clock(flag.route[0]))
+        source = flag.route[0]
+        self._use(source)
+        self._raised[key] = _Raised(event, self._at, self._clock(source), self._source(source))
 
     def _wait(self, event: Signalled, flag: Flag) -> None:
         (source, pipe), key = flag.route, (flag.route, event.id)
@@ -251,9 +278,9 @@ class Replay:
         self._last_wait[key] = event.op, self._at
         self._usage.matched(raised.event, event)
         before = self._known.get(pipe, {})
-        self._learn(pipe, raised.clock)
+        self._learn(pipe, raised.clock, raised.source, event.op)
         if self._known[pipe] is not before:
-            self._gained(pipe, _Gain(event.op, before, raised.clock))
+            self._gained(pipe, event.op, raised.clock)
 
     def _set_by_other_core(self, key: tuple[Route, int]) -> Signalled | None:
         for event in self._trace.events if self._core else ():
@@ -263,14 +290,13 @@ class Replay:
                     return event
         return None
 
-    def _gained(self, pipe: str, gain: _Gain) -> None:
-        def is_subsumed(old: _Gain) -> bool:
-            return all(count <= gain.after.get(other, 0) for other, count in old.after.items())
-
-        self._unused[pipe] = [old for old in self._unused[pipe] if not is_subsumed(old)] + [gain]
-        hazards = self._usage.hazards
-        waiting = [old for old in (*self._unexplained[pipe], gain) if old.wait not in hazards]
-        self._unexplained[pipe] = waiting[-_WAITS_REMEMBERED:]
+    def _gained(self, pipe: str, wait: Op, clock: Clock) -> None:
+        """A wait is of use once its pipe acts, unless a later one has brought as much by then."""
+        self._unused[pipe] = [
+            (earlier, old)
+            for earlier, old in self._unused[pipe]
+            if any(count > clock.get(other, 0) for other, count in old.items())
+        ] + [(wait, clock)]
 
     def _lock(self, event: Signalled, lock: Lock) -> None:
         if self._rules.target != "a5":
@@ -306,8 +332,6 @@ class Replay:
     def _add(self, fault: Finding, since: int) -> None:
         known = self.findings.get(fault.key)
         if not known or fault.sure > known.sure:
-            decisions = self._trace.decisions
-            first = bisect_left(decisions, since, key=lambda decision: decision.event)
-            end = bisect_right(decisions, self._at, key=lambda decision: decision.event)
-            path = Path(self._trace.atoms.inputs, decisions[max(first, end - WINDOW) : end])
-            self.findings[fault.key] = replace(fault, path=path)
+            self.findings[fault.key] = replace(
+                fault, path=path_between(self._trace, since, self._at)
+            )

@@ -1,11 +1,14 @@
 """Which two accesses must be ordered."""
 
 import math
+from collections import Counter
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
+from ptosched.check.sync.acceptance import is_accepted
 from ptosched.check.sync.numbers import Atoms
 from ptosched.check.sync.program import Program
+from ptosched.check.sync.relations import could_meet
 from ptosched.check.sync.trace import (
     Access,
     Footprint,
@@ -15,20 +18,16 @@ from ptosched.check.sync.trace import (
     shared_bytes,
 )
 from ptosched.ir.affine import Affine
+from ptosched.ir.ops import Op
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.cores import declared_core
 from ptosched.pto.pipes.signals import pipes_named
 
 Kind = Literal["RAW", "WAR", "WAW", "RAR"]
 
-_BETWEEN_CORES = (
-    "pto.sync.",
-    "pto.syncall",
-    "pto.tpush",
-    "pto.tpop",
-    "pto.wait_cross",
-    "pto.wait_intra",
-)
+_QUESTIONS_A_PAIR = 6
+_QUESTIONS = 600
+_FRACTAL_BYTES = 1024
 
 
 class Touch(NamedTuple):
@@ -55,7 +54,40 @@ class Rules:
         self.target = program.kernel.target(program.function)
         self.target_is_assumed = program.kernel.target_is_assumed(program.function)
         self.in_order = pipetable.in_order(self.target)
-        self.cores_synchronise = any(op.name.startswith(_BETWEEN_CORES) for op in program.ops)
+        self.accepts = cache(partial(is_accepted, program.kernel.module))
+        self.mends = True
+        self._asked: Counter[tuple[Op, Op]] = Counter()
+        self._not_refuted: set[tuple[Op, Op]] = set()
+        self._questions_left = _QUESTIONS + len(program.ops)
+
+    def counts_as_mended(self, code: str, ops: list[Op]) -> bool:
+        """A replay goes on as if a race had been mended, so that one missing flag is one error."""
+        return self.mends and not any(self.accepts(code, op) for op in ops)
+
+    def meeting(self, earlier: Touch, later: Touch, atoms: Atoms) -> Meeting | None:
+        """What the two share in this run, or else whether other inputs could make them meet.
+
+        The solver is asked about the first few runs of two ops, which stand for the rest.
+        """
+        met = meeting(earlier.access, later.access, atoms)
+        pair = earlier.issue.step.op, later.issue.step.op
+        if met is None or met.bytes or pair in self._not_refuted:
+            return met
+        if self._asked[pair] >= _QUESTIONS_A_PAIR:
+            return None
+        self._asked[pair] += 1
+        self._questions_left -= 1
+        regions = earlier.access.region, later.access.region
+        facts = *earlier.issue.facts, *later.issue.facts
+        if self._questions_left < 0 or could_meet(*regions, facts, atoms):
+            self._not_refuted.add(pair)
+            return met
+        return None
+
+    def next_run(self) -> None:
+        """What was refuted on one path need not be on the next."""
+        for pair, asked in self._asked.items():
+            self._asked[pair] = min(asked, _QUESTIONS_A_PAIR - 1)
 
     def missing_pipe(self, event: Signalled) -> str | None:
         """One that the flag or barrier names, and that its core does not have."""
@@ -85,7 +117,26 @@ class Rules:
             return True
         if _runs_on(a.footprint, b.footprint) or _runs_on(b.footprint, a.footprint):
             return True
+        if a.footprint.memory[0] == "fb" and a.writes and not b.writes:
+            # As in pto-isa's device tests tmov_acc2vec and tpushpop_fixpipe, on the A5.
+            return True
+        if first.step.pipe == "M":
+            return (_fractals(earlier) or 0) >= int(pipetable.table()["accumulation"]["fractals"])
         return first.step.pipe == "V" and _is_handed_over(earlier, later)
+
+
+def is_unsettled(earlier: Touch, later: Touch) -> bool:
+    """Whether the hardware may order the two, though nothing shows that it does."""
+    on_m = earlier.issue.step.pipe == later.issue.step.pipe == "M"
+    return earlier.issue.step.unsettled or (on_m and _fractals(earlier) is None)
+
+
+def _fractals(product: Touch) -> int | None:
+    """A product through pointers touches just the fractals that it computes."""
+    touched = product.access.footprint
+    if touched.allocation or touched.is_endless:
+        return product.issue.work.fractals
+    return (touched.end - touched.start) // _FRACTAL_BYTES
 
 
 def _is_handed_over(earlier: Touch, later: Touch) -> bool:

@@ -9,12 +9,25 @@ from ptosched.check.sync import loop_skipping
 from ptosched.check.sync.loop_skipping import Datum, Start
 from ptosched.check.sync.numbers import Atoms, Chooser, Hints, concrete
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Decision, Issue, Signalled, Skip, Trace, Trip, TripStart
-from ptosched.check.sync.values import Values
+from ptosched.check.sync.trace import (
+    Decision,
+    Exchanged,
+    Issue,
+    Passed,
+    ScopeEvent,
+    Signalled,
+    Skip,
+    Trace,
+    Trip,
+    TripStart,
+)
+from ptosched.check.sync.values import Launch, Values
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.pipes import pipetable
-from ptosched.pto.pipes.cores import SECTIONS
+from ptosched.pto.pipes.cores import SECTIONS, declared_core
+from ptosched.pto.pipes.exchanges import CoreFlag, Exchange, FifoOp
+from ptosched.pto.pipes.mem_bars import MEM_BAR
 from ptosched.pto.pipes.signals import Barrier, Signal
 from ptosched.pto.pipes.work import Step
 from ptosched.pto.semantics import control
@@ -39,7 +52,13 @@ class Patience(NamedTuple):
 
 
 def run(program: Program, choose: Chooser, hints: Hints, patience: Patience) -> Trace:
-    machine = _Machine(program, Atoms(choose, hints), patience)
+    """Of a mixed function, every part: each event says whose it is."""
+    return run_core(program, Atoms(choose, hints), patience, None)
+
+
+def run_core(program: Program, atoms: Atoms, patience: Patience, launch: Launch | None) -> Trace:
+    """Cores that share their `atoms` see the same inputs."""
+    machine = _Machine(program, atoms, patience, launch)
     try:
         machine.region(program.function.blocks()[0], ())
         machine.trace.finished = True
@@ -65,11 +84,15 @@ def out_of_turn(program: Program, steps: Sequence[Step]) -> list[Issue]:
 
 
 class _Machine:
-    def __init__(self, program: Program, atoms: Atoms, patience: Patience) -> None:
+    def __init__(
+        self, program: Program, atoms: Atoms, patience: Patience, launch: Launch | None
+    ) -> None:
         self.trace = Trace(atoms)
         self._program = program
         self._kernel = program.kernel
-        self._values = Values(program, atoms)
+        self._values = Values(program, atoms, launch)
+        self._only = launch.seat.kind if launch else None
+        self._scope: list[ScopeEvent] | None = None
         self._patience = patience
         self._limit = _MAX_OPS + len(program.ops)
         self._trip: Trip | None = None
@@ -107,17 +130,53 @@ class _Machine:
             self._signal(op, signal)
         elif (callee := self._kernel.callee(op)) and self._may_enter(callee):
             self._calls.append(callee)
-            self._bind(op.results, self.region(callee.blocks()[0], self._data(op.operands)))
+            core = declared_core(self._kernel.module, callee) if self._program.is_mixed else None
+            self._bind(op.results, self._on(core, callee.blocks()[0], self._data(op.operands)))
             self._calls.pop()
+        elif op.name == MEM_BAR:
+            self._note(op)
         else:
             self._values.compute(op)
+            if exchange := self._kernel.exchange(op):
+                self._exchange(op, exchange)
             work = self._kernel.work(op)
             for step in work.steps:
                 accesses = self._values.accesses(step, work)
-                self.trace.events.append(Issue(step, work, accesses, self._trip, self._core(op)))
+                facts = self._values.facts(step, accesses)
+                issue = Issue(step, work, accesses, self._trip, self._core(op), facts)
+                self.trace.events.append(issue)
+                self._note(issue)
+
+    def _on(self, core: pipetable.Core | None, block: Block, given: Sequence[Datum]) -> list[Datum]:
+        """Run a region that may be for one kind of core alone."""
+        if core and self._only not in (None, core):
+            return []
+        outer, self._section = self._section, core or self._section
+        results = self.region(block, given)
+        self._section = outer
+        return results
+
+    def _note(self, event: ScopeEvent) -> None:
+        if self._scope is not None:
+            self._scope.append(event)
+
+    def _hand_on(self, targets: list[Value], sources: list[Value]) -> None:
+        if targets and self._scope is not None:
+            self._scope.append(Passed(targets, sources))
 
     def _core(self, op: Op) -> pipetable.Core | None:
-        return (self._section or self._kernel.core_of(op)) if self._program.has_sections else None
+        return (self._section or self._kernel.core_of(op)) if self._program.is_mixed else None
+
+    def _exchange(self, op: Op, exchange: Exchange) -> None:
+        number, buffer = 0, None
+        if isinstance(exchange, CoreFlag):
+            given = exchange.id
+            number = given if isinstance(given, int) else self._values.known(given)
+            self._values.marks.append(((op, number), 0))
+        elif isinstance(exchange, FifoOp) and exchange.entry in self._program.needed:
+            buffer = self._values.place(exchange.entry).buffer
+        event = Exchanged(op, exchange, number, buffer, self._trip, self._core(op))
+        self.trace.events.append(event)
 
     def _may_enter(self, callee: Op) -> bool:
         return callee not in self._calls and len(self._calls) <= _MAX_CALLS_DEEP
@@ -146,13 +205,21 @@ class _Machine:
             arm = self._arm(op, len(blocks))
             self._values.marks.append(((op, arm), 0))
             self._decide(op, arm)
-            return self.region(blocks[arm], ()) if arm < len(blocks) else []
-        captures = self._kernel.module.facts(op).vector_scope
-        outer = self._section
-        self._section = SECTIONS.get(op.name, outer)
-        results = [self.region(b, self._data(op.operands) if captures else ()) for b in blocks]
-        self._section = outer
-        return results[-1] if results else []
+            blocks = blocks[arm : arm + 1]
+        elif self._kernel.module.facts(op).vector_scope and blocks:
+            return self._vector_scope(op, blocks[0])
+        results: list[Datum] = []
+        for block in blocks:
+            results = self._on(SECTIONS.get(op.name), block, ())
+            self._hand_on(op.results, control.handed_on(block))
+        return results
+
+    def _vector_scope(self, op: Op, block: Block) -> list[Datum]:
+        outer, self._scope = self._scope, []
+        self.trace.scopes.append((len(self.trace.events), self._scope))
+        results = self.region(block, self._data(op.operands))
+        self._scope = outer
+        return results
 
     def _arm(self, op: Op, count: int) -> int:
         if op.name != "scf.index_switch":
@@ -183,19 +250,27 @@ class _Machine:
         self._decide(loop.op, trips)
         carried, number = self._data(loop.initial), 0
         starts: list[Start] = []
+        self._hand_on(loop.carried, loop.initial)
         while number < trips:
             starts.append(Start(len(values.marks), carried))
             hurried = self.trace.ops_run > self._patience.ops or len(starts) > self._patience.trips
             if hurried and (jump := loop_skipping.skippable(starts, values.marks, trips - number)):
-                self.trace.events.append(Skip(loop.op, jump.period, jump.times))
+                skip = Skip(loop.op, jump.period, jump.times)
+                self.trace.events.append(skip)
+                self._note(skip)
                 self.trace.shortened = True
                 number, carried = number + jump.period * jump.times, jump.carried
                 starts = [Start(len(values.marks), carried)]
             self._trip = Trip(loop.op, number, trips, outer)
             self.trace.events.append(TripStart(loop.op))
             counter: Affine = lower.plus(step.times(number))
+            values.bounds.pop(loop.op, None)
+            if upper.terms or counter.terms:
+                values.bounds[loop.op] = upper.minus(counter).minus(Affine(1))
             carried = self.region(loop.body, [counter, *carried])
+            self._hand_on(loop.carried, loop.yielded)
             number += 1
+        self._hand_on(loop.op.results, loop.carried)
         self._trip = outer
         return carried
 
@@ -205,7 +280,9 @@ class _Machine:
         self._decide(op, 0)
         for number in range(_MAX_UNCOUNTED_TRIPS):
             self._trip = Trip(op, number, None, outer)
+            self._hand_on(test.arguments, control.handed_on(body) if number else op.operands)
             carried = self.region(test, carried)
+            self._hand_on([*body.arguments, *op.results], control.handed_on(test) * 2)
             condition = test.ops[-1].operands[:1]
             self.trace.decisions[decision] = self.trace.decisions[decision]._replace(outcome=number)
             if not (condition and self._values.is_true(op, condition[0])):

@@ -4,17 +4,30 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptosched.check.sync import findings
-from ptosched.check.sync.findings import CrossCoreRace, Finding, Gap, Limit, Path, Race, SignalFault
+from ptosched.check.sync.findings import (
+    CrossCoreRace,
+    ExchangeFault,
+    Finding,
+    Gap,
+    Limit,
+    MissingMemBar,
+    NotifyOvertakes,
+    Path,
+    Race,
+    SignalFault,
+)
 from ptosched.check.sync.happens_before import WINDOW
-from ptosched.check.sync.hazards import Rules, Touch, kind_of
+from ptosched.check.sync.hazards import Rules, is_unsettled, kind_of
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Decision, Trip
+from ptosched.check.sync.trace import Decision, Exchanged, Trip
 from ptosched.ir.diagnostics import Diagnostic, note
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
+from ptosched.pto.pipes.exchanges import CoreFlag, FifoOp
+from ptosched.pto.pipes.mem_bars import mem_bar_text
 from ptosched.pto.pipes.pipetable import Route
-from ptosched.pto.pipes.signals import Flag, Lock, barrier_text, flag_text
+from ptosched.pto.pipes.signals import FENCE_TEXT, Flag, Lock, barrier_text, flag_text
 from ptosched.pto.syntax.module import Module
 
 _SHOWN = 6
@@ -28,6 +41,8 @@ _TILE_WORDS = {
     "l0b_mx": "right-scales",
 }
 _ORDER_CORES = "order the cores with a FIFO, or with pto.sync.set and pto.sync.wait"
+_HANGS = findings.Starved, findings.Deadlock
+_UNMATCHED_INPUTS = "the halves are steered by different values, which were taken to be equal"
 
 
 class _Words(NamedTuple):
@@ -69,6 +84,49 @@ _SIGNAL_FAULTS: dict[type[SignalFault], _Words] = {
     findings.NotTaken: _Words("{flag} is released without having been taken"),
     findings.LeftTaken: _Words("{flag} is still held when the function returns"),
 }
+_EXCHANGE_FAULTS: dict[type[ExchangeFault], _Words] = {
+    findings.Starved: _Words(
+        "{seat} waits for ever here: it needs {wanted} from {sender}, which gives {count} in all",
+        "{sender} goes no further than this",
+        "make both sides run equally often on this path, with the same id",
+    ),
+    findings.Deadlock: _Words(
+        "deadlock between cores: {seat} waits here for {wanted} that comes only after another wait",
+        "this is that wait, and what it needs comes only after the first",
+        "post before waiting on one side, or give the FIFO more slots",
+    ),
+    findings.CounterOverflows: _Words(
+        "cross-core id {id} can be set more than {count} times before {seat} takes the first set",
+        "the first is taken here",
+        "wait for a flag back from the other core",
+    ),
+    findings.CoreIdOutOfRange: _Words(
+        "cross-core id {id} is out of range: ids go from 0 to {count}"
+    ),
+    findings.CoreIdTaken: _Words(
+        "cross-core id {id} is in use already, and the two users would take each other's sets",
+        "this uses it",
+        "use another id",
+    ),
+    findings.TilesLeft: _Words(
+        "{seat} never pops {count} of the tiles that are pushed; on A2 and A3 that can hang the "
+        "producer at its exit"
+    ),
+    findings.FreeWithoutPop: _Words("this frees a slot, but none is held"),
+    findings.UseAfterRelease: _Words(
+        "'{name}' uses a FIFO's slot that is no longer its own",
+        "the slot was given up here",
+        "use it before that, or give the FIFO more local slots",
+    ),
+    findings.RingOverlaps: _Words(
+        "'{name}' writes a tile that lies in the slots of a FIFO",
+        "the FIFO is made here",
+        "move the tile or the FIFO's buffer",
+    ),
+    findings.EndsDiffer: _Words(
+        "the two ends of this FIFO differ in slot_num or slot_size", "the cube's end is made here"
+    ),
+}
 _SOME_PATHS = "only some paths were followed: "
 _LIMITS = {
     Limit.UNPLACED_TILES: "{count} tile(s) have no address yet, and were taken not to overlap",
@@ -89,6 +147,15 @@ _LIMITS = {
     Limit.RUN_TIME_ADDRESSES: "{count} op(s) with run-time addresses were compared only in runs",
     Limit.SKIPPED_TRIPS: "the middle trips of long loops were not run",
     Limit.WINDOW: f"an access was compared with at most {WINDOW} unordered ones of a pipe",
+    Limit.UNKNOWN_LANES: (
+        "{count} access(es) in vector scopes touch unknown bytes, and may lack a mem_bar"
+    ),
+    Limit.HALF_A_KERNEL: "no other half of this kernel is in the file, so nothing between cores",
+    Limit.UNPAIRED_FIFO: "which FIFO of the other core this one joins is not known",
+    Limit.AMBIGUOUS_FLAG: (
+        "unordered pipes share this cross-core id; its sets and waits were paired in issue order"
+    ),
+    Limit.CORES_CUT_SHORT: "between cores, the later trips of long loops were only counted",
     Limit.JUMPS: _SOME_PATHS + "it has blocks that jump",
     Limit.CALLEE_HAS_FLAGS: _SOME_PATHS + "a function that it calls has flags",
     Limit.RUN_TIME_IDS: _SOME_PATHS + "ids are computed at run time",
@@ -120,23 +187,21 @@ class Messages:
     def diagnostic(self, finding: Finding) -> Diagnostic:
         if isinstance(finding, Race):
             message, notes = self._race(finding)
+        elif isinstance(finding, ExchangeFault):
+            message, notes = self._exchange(finding)
+        elif isinstance(finding, findings.NeedlessMemBar):
+            message, notes = "this mem_bar orders nothing that would be unordered without it", ()
         else:
             assert isinstance(finding, SignalFault)
             message, notes = self._flag(finding)
         place = self._module.locate(finding.op)
-        return Diagnostic("error" if finding.sure else "warning", place, message, notes)
+        return Diagnostic(
+            "error" if finding.sure else "warning", place, message, notes, finding.code
+        )
 
     def _race(self, race: Race) -> tuple[str, tuple[Diagnostic, ...]]:
         first, second = race.earlier.issue, race.later.issue
-        kind = kind_of(race.earlier.access, race.later.access)
-        doing = "reads" if kind in ("RAW", "RAR") else "writes"
-        done = "reading" if kind in ("WAR", "RAR") else "writing"
-        what = "race between cores" if isinstance(race, CrossCoreRace) else "race"
-        message = (
-            f"{'' if race.sure else 'possible '}{kind} {what}: {self._named(race.later)} {doing} "
-            f"{_bytes(race)} while {self._named(race.earlier)} at line "
-            f"{self._module.line(first.step.op)} may still be {done} them"
-        )
+        message = self._race_message(race)
         place = self._module.locate(second.step.op)._replace(line_text="")
         trips = self._trips(first.trip) if race.path else ""
         earlier = note(
@@ -149,8 +214,28 @@ class Messages:
         notes = [path, _doubt(race), f"to mend it, {self._race_mend(race)}"]
         return message, (earlier, *(note(place, text) for text in notes if text))
 
-    def _named(self, touch: Touch) -> str:
-        return f"'{touch.issue.step.op.name}' on {touch.issue.step.pipe}"
+    def _race_message(self, race: Race) -> str:
+        first, second = race.earlier.issue.step, race.later.issue.step
+        kind, line = kind_of(race.earlier.access, race.later.access), self._module.line(first.op)
+        doing = "reads" if kind in ("RAW", "RAR") else "writes"
+        done = "reading" if kind in ("WAR", "RAR") else "writing"
+        if isinstance(race, NotifyOvertakes):
+            memory = memory_name(race.earlier.access.footprint.memory)
+            return (
+                f"'{second.op.name}' can overtake '{first.op.name}' on {first.pipe} at line "
+                f"{line}, which may still be {done} {memory}"
+            )
+        what, places = "race", [f" on {first.pipe}", f" on {second.pipe}"]
+        if isinstance(race, CrossCoreRace):
+            what = "race between cores"
+            places = [f"{pipe} of {seat}" for pipe, seat in zip(places, race.seats, strict=True)]
+        elif isinstance(race, MissingMemBar):
+            what, places = "race in a vector scope", ["", ""]
+        return (
+            f"{'' if race.sure else 'possible '}{kind} {what}: '{second.op.name}'{places[1]} "
+            f"{doing} {_bytes(race)} while '{first.op.name}'{places[0]} at line {line} may still "
+            f"be {done} them"
+        )
 
     def _race_mend(self, race: Race) -> str:
         first, second = race.earlier.issue, race.later.issue
@@ -159,6 +244,10 @@ class Messages:
         before = f"before line {self._module.line(waiter)}"
         if isinstance(race, CrossCoreRace):
             return _ORDER_CORES
+        if isinstance(race, NotifyOvertakes):
+            return f"put {FENCE_TEXT} {before}"
+        if isinstance(race, MissingMemBar):
+            return f"put {mem_bar_text('_'.join(race.ordering))} between the two"
         if route[0] == route[1]:
             return f"put {barrier_text(route[0])} {before}"
         number = self._free_id(route)
@@ -210,6 +299,27 @@ class Messages:
             notes.append(note(place, f"to mend it, {said.mend.format(**words)}"))
         return said.message.format(**words), tuple(notes)
 
+    def _exchange(self, fault: ExchangeFault) -> tuple[str, tuple[Diagnostic, ...]]:
+        event, said = fault.event, _EXCHANGE_FAULTS[type(fault)]
+        words = {
+            "seat": fault.seat,
+            "sender": fault.sender,
+            "count": fault.count,
+            "name": fault.op.name,
+        }
+        if isinstance(event, Exchanged):
+            words |= {"id": event.id, "wanted": _wanted(event)}
+        place = self._module.locate(fault.op)._replace(line_text="")
+        texts = [
+            self._path(fault.path, event.trip) if fault.path else "",
+            "" if fault.sure or not isinstance(fault, _HANGS) else _UNMATCHED_INPUTS,
+            said.mend and f"to mend it, {said.mend}",
+        ]
+        notes = [note(place, text) for text in texts if text]
+        if fault.other:
+            notes.insert(0, note(self._module.locate(fault.other), said.at_other.format(**words)))
+        return said.message.format(**words), tuple(notes)
+
     def _path(self, path: Path, trip: Trip | None) -> str:
         inputs = [f"{value.name} = {number}" for value, number in path.inputs.items()]
         latest = {decision.op: decision for decision in path.decisions}
@@ -238,6 +348,14 @@ class Messages:
         return ", ".join(_some(named))
 
 
+def _wanted(wait: Exchanged) -> str:
+    if isinstance(wait.exchange, CoreFlag):
+        return f"a set of id {wait.id}"
+    if isinstance(wait.exchange, FifoOp):
+        return "a free slot" if wait.exchange.produces else "a tile"
+    return "a syncall"
+
+
 def _outwards(trip: Trip | None) -> Iterator[Trip]:
     while trip:
         yield trip
@@ -264,6 +382,14 @@ def _doubt(race: Race) -> str:
     accesses = race.earlier.access, race.later.access
     if race.sure:
         return ""
+    if isinstance(race, NotifyOvertakes):
+        return "this matters if the peer then writes what is being read"
+    if isinstance(race, MissingMemBar) and race.ordering == ("VST", "VST"):
+        return "the back end may order two stores, but nothing in the kernel does"
+    if isinstance(race, CrossCoreRace) and race.seats[0].kind == race.seats[1].kind:
+        return "this is harmless if both vector cores write the same data"
+    if race.later.issue.step.pipe == "M" and is_unsettled(race.earlier, race.later):
+        return "only small products need the barrier, and the size of this one is not known"
     if race.earlier.issue.step.unsettled:
         return "the library ends that op on S and sets no flag; the hardware may order the two"
     if any(access.doubtful and access.operand is None for access in accesses):

@@ -6,16 +6,17 @@ number has a value to steer the run by, and also says how it would change with t
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import NamedTuple
 
-from ptosched.ir.affine import Affine, Interval, Terms
+from ptosched.ir.affine import Affine, Interval, Terms, Unknown
 from ptosched.ir.ops import Value
 from ptosched.pto.semantics import arithmetic
+from ptosched.pto.semantics.constants import CORE_NUMBERS
 
 SMALL_MODULUS = 8
 DIVISIONS = frozenset(["divsi", "divui", "floordivsi", "ceildivsi", "ceildivui"])
-_REMAINDERS = ("remsi", "remui")
+REMAINDERS = ("remsi", "remui")
 _EXTREMES = ("minsi", "minui", "maxsi", "maxui")
 _MAX_TERMS = 8
 _MAX_HINTS = 32
@@ -34,6 +35,8 @@ class Atom(NamedTuple):
     """Its value is not the caller's to choose, and we do not know it."""
     range: Interval = _NATURAL
     quotient_of: tuple[Affine, int] | None = None
+    definition: tuple[str, Affine, Affine] | None = None
+    """The op that has made it, and that op's operands."""
 
 
 def concrete(form: Affine) -> int:
@@ -44,7 +47,7 @@ def concrete(form: Affine) -> int:
 
 def modulus(name: str, right: int) -> int | None:
     """The number by which the op divides its left operand, or takes the remainder of it."""
-    if name in DIVISIONS or name in _REMAINDERS:
+    if name in DIVISIONS or name in REMAINDERS:
         return abs(right) or None
     if name in ("shrsi", "shrui"):
         return 1 << right if 0 <= right < 64 else None
@@ -71,11 +74,36 @@ class Atoms:
             self._add(key, number, Atom(value, guessed))
         return self._forms[key]
 
+    def core_number(self, value: Value, name: str) -> Affine:
+        """A core's index or the count of cores: within its range, and the index the smaller."""
+        if name not in self._forms:
+            bounds, stem = CORE_NUMBERS[name], name.removesuffix("idx").removesuffix("num")
+            low, high = bounds
+            if index := self._forms.get(stem + "idx"):
+                low = concrete(index) + 1
+            if count := self._forms.get(stem + "num"):
+                high = concrete(count) - 1
+            number = int(max(low, min(high, self._choose(value, 0))))
+            self.inputs[value] = number
+            self._add(name, number, Atom(value, range=bounds))
+        return self._forms[name]
+
+    def core_facts(self) -> list[Affine]:
+        """Forms that are never negative."""
+        index, count = self._forms.get("pto.get_block_idx"), self._forms.get("pto.get_block_num")
+        return [count.minus(index).minus(Affine(1))] if index and count else []
+
+    def atom(self, unknown: Unknown) -> Atom:
+        return self._atoms[unknown.identity]
+
     def guess(self, key: Hashable, likely: int) -> Affine:
         return self._forms.get(key) or self._add(key, likely, Atom(guessed=True))
 
     def is_guessed(self, terms: Terms) -> bool:
         return any(self._atoms[atom.identity].guessed for atom, _ in terms)
+
+    def has_guessed_input(self, among: Container[Value]) -> bool:
+        return any(atom.guessed and atom.input in among for atom in self._atoms.values())
 
     def is_callers(self, form: Affine) -> bool:
         """Whether an input goes into it unreduced, so that it may be any number at all."""
@@ -130,9 +158,10 @@ class Atoms:
         key = name, *forms
         if key in self._forms:
             return self._forms[key]
-        atom = Atom(guessed=any(self.is_guessed(form.terms) for form in forms))
+        guessed = any(self.is_guessed(form.terms) for form in forms)
+        atom = Atom(guessed=guessed, definition=(name, forms[0], forms[-1]))
         divisor = None if forms[-1].terms else modulus(name, forms[-1].constant)
-        if divisor and (name in _REMAINDERS or name == "andi"):
+        if divisor and (name in REMAINDERS or name == "andi"):
             if divisor <= SMALL_MODULUS and not atom.guessed:
                 # Other runs meet the other remainders.
                 return Affine(number)

@@ -6,11 +6,17 @@ from functools import cached_property
 from ptosched.check.sync.loop_skipping import Datum
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.pipes.cores import SECTIONS
+from ptosched.pto.pipes.exchanges import CoreFlag
 from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.pipes.mem_bars import MEM_BAR
 from ptosched.pto.pipes.signals import Barrier
+from ptosched.pto.pipes.work import Step
 from ptosched.pto.semantics import arithmetic, control
 
-CORE_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
+_RUN_TIME_NUMBERS = ("pto.get_block_", "pto.get_subblock_")
+_CLAMPS = ("minsi", "minui", "maxsi", "maxui")
+_MAX_GUARDS = 12
+_MAX_VISITED = 100
 ARRAY_GETS = ("pto.eventid_array_get", "pto.local_array_get")
 ARRAY_SETS = ("pto.eventid_array_set", "pto.local_array_set")
 LOOP_REGISTERS = ("pto.set_loop_size_", "pto.set_loop1_stride_", "pto.set_loop2_stride_")
@@ -24,10 +30,11 @@ class Program:
         self.function = function
         self.constants = kernel.constants
         self.ops = self._reachable(function)
-        self.has_sections = any(op.name in SECTIONS for op in self.ops)
+        self.is_mixed = kernel.is_mixed(function) or any(op.name in SECTIONS for op in self.ops)
         self.settled: dict[Value, Datum] = {}
         self._kept: set[Op] = set()
         self._blocks: dict[Block, list[Op]] = {}
+        self._guards: dict[Op, list[Op]] = {}
         self._bits: dict[Value, int] = {}
 
         steers: list[Value] = []
@@ -36,11 +43,14 @@ class Program:
             signal, work = kernel.signal(op), kernel.work(op)
             if signal and not isinstance(signal, Barrier) and isinstance(signal.id, Value):
                 steers.append(signal.id)
+            exchange = kernel.exchange(op)
+            if isinstance(exchange, CoreFlag) and isinstance(exchange.id, Value):
+                steers.append(exchange.id)
             uses = [use for step in work.steps for use in step.uses]
             for use in uses:
                 # What picks a local buffer also sets the period of its loop.
                 (addresses if use.space == "gm" else steers).extend(use.values())
-            if signal or work.steps or self._has_effect(op):
+            if signal or exchange or work.steps or self._has_effect(op) or self._orders_lanes(op):
                 steers += self._keep(op)
         self.steering = self._slice(steers, set())
         """The values that decide which ops run, with which flags and on which local bytes."""
@@ -63,11 +73,30 @@ class Program:
         found = {value for value in entry if self.kernel.handle(value)} - moved
         for op in self.ops:
             computes = self.kernel.module.facts(op).pure or any(map(self.kernel.handle, op.results))
-            if not computes or op.regions or op.name.startswith(CORE_NUMBERS):
+            if not computes or op.regions or op.name.startswith(_RUN_TIME_NUMBERS):
                 continue
             if found.issuperset(_placing(op)) and not self._has_effect(op):
                 found.update(value for value in op.results if value not in moved)
         return found
+
+    def guards(self, step: Step) -> list[Op]:
+        """The loops, comparisons and clamps that bound the numbers of a step's accesses."""
+        if step.op not in self._guards:
+            around = list(step.op.ancestors())
+            found = [outer for outer in around if outer.name == "scf.for"]
+            steps = self.kernel.work(step.op).steps
+            values = [value for own in steps for use in own.uses for value in use.values()]
+            values += [value for outer in around for value in _conditions(outer)]
+            seen = dict.fromkeys(values)
+            for value in values:
+                op = value.op
+                if op and not op.regions and value not in self.fixed and len(seen) < _MAX_VISITED:
+                    if arithmetic.operation(op.name) in ("cmpi", *_CLAMPS):
+                        found.append(op)
+                    values += [operand for operand in op.operands if operand not in seen]
+                    seen.update(dict.fromkeys(op.operands))
+            self._guards[step.op] = found[:_MAX_GUARDS]
+        return self._guards[step.op]
 
     def settle(self, op: Op, datum: Datum) -> None:
         """The op's one result is this in every run, so it need not be run again."""
@@ -88,6 +117,12 @@ class Program:
                 if (callee := self.kernel.callee(op)) and callee not in functions:
                     functions.append(callee)
         return ops
+
+    def _orders_lanes(self, op: Op) -> bool:
+        """A `mem_bar`, or a loop or a branch in a scope that may hand on what was loaded."""
+        if op.regions and op.results:
+            return any(self.kernel.module.facts(outer).vector_scope for outer in op.ancestors())
+        return op.name == MEM_BAR
 
     def _has_effect(self, op: Op) -> bool:
         return (

@@ -1,13 +1,16 @@
 """What one run of a function did, in the order that the scalar pipe issued it."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ptosched.check.sync.numbers import Atoms
-from ptosched.ir.affine import Terms
+from ptosched.ir.affine import Affine, Terms
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import runs
+from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.memory.runs import ENDLESS, Rows
+from ptosched.pto.pipes.exchanges import Exchange
 from ptosched.pto.pipes.pipetable import Core
 from ptosched.pto.pipes.signals import Signal
 from ptosched.pto.pipes.work import Step, Work
@@ -71,6 +74,8 @@ class Access(NamedTuple):
     writes: bool
     doubtful: bool
     operand: Value | None
+    region: MemoryRegion
+    """How the footprint depends on the inputs."""
 
 
 class Issue(NamedTuple):
@@ -79,7 +84,9 @@ class Issue(NamedTuple):
     accesses: tuple[Access, ...]
     trip: Trip | None
     core: Core | None = None
-    """In a function with sections, the core that alone runs it."""
+    """In a mixed function, the kind of core that alone runs it."""
+    facts: tuple[Affine, ...] = ()
+    """None of these is negative, by the clamps and conditions on the way to it."""
 
 
 class Signalled(NamedTuple):
@@ -88,6 +95,19 @@ class Signalled(NamedTuple):
     id: int
     guessed: bool
     """The id is whatever the caller passes, and this run has picked one."""
+    trip: Trip | None
+    core: Core | None = None
+
+
+class Exchanged(NamedTuple):
+    """It comes just before the op's own steps, if that has any."""
+
+    op: Op
+    exchange: Exchange
+    id: int
+    """Of a flag."""
+    buffer: Value | None
+    """Of a FIFO's entry."""
     trip: Trip | None
     core: Core | None = None
 
@@ -104,7 +124,27 @@ class Skip(NamedTuple):
     times: int
 
 
-Event = Issue | Signalled | TripStart | Skip
+Event = Issue | Signalled | Exchanged | TripStart | Skip
+
+
+class Passed(NamedTuple):
+    """A loop or a branch hands values on."""
+
+    targets: list[Value]
+    sources: list[Value]
+
+
+ScopeEvent = Issue | Passed | Skip | Op
+"""What happens within a vector scope. An op is a `mem_bar`."""
+
+
+def is_parted(earlier: Op, later: Trip | None, skipped_since: Container[Op]) -> bool:
+    """Whether trips that were left out lie between two ops, and may have ordered them."""
+    while later:
+        if later.loop in skipped_since and later.loop.start < earlier.start < later.loop.end:
+            return True
+        later = later.outer
+    return False
 
 
 class Decision(NamedTuple):
@@ -120,6 +160,8 @@ class Trace:
     atoms: Atoms
     events: list[Event] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    scopes: list[tuple[int, list[ScopeEvent]]] = field(default_factory=list)
+    """Each run of a vector scope, with the number of the event that it starts at."""
     ops_run: int = 0
     shortened: bool = False
     finished: bool = False

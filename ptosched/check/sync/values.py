@@ -1,14 +1,14 @@
 """The values of one run: integers, and the places that tiles, views and pointers stand for."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from ptosched.check.sync.loop_skipping import Datum, Mark
 from ptosched.check.sync.numbers import SMALL_MODULUS, Atoms, concrete, modulus
 from ptosched.check.sync.program import (
     ARRAY_GETS,
     ARRAY_SETS,
-    CORE_NUMBERS,
     LOOP_REGISTERS,
     Program,
 )
@@ -22,13 +22,34 @@ from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.work import Step, Work
 from ptosched.pto.semantics import arithmetic
+from ptosched.pto.semantics.constants import CORE_NUMBERS
 
 _COMPARISONS = frozenset(["cmpi", "minsi", "minui", "maxsi", "maxui"])
 _AIMS_PER_OP = 3
 
 
+class Seat(NamedTuple):
+    """One core of a block that runs a mixed kernel."""
+
+    kind: pipetable.Core
+    subblock: int = 0
+
+    def __str__(self) -> str:
+        return "the cube" if self.kind == "cube" else f"vector core {self.subblock}"
+
+
+class Launch(NamedTuple):
+    """`arguments` gives, for one of this half, the argument of the other half that it equals."""
+
+    seat: Seat
+    arguments: Mapping[Value, Value]
+
+
 class Values:
-    def __init__(self, program: Program, atoms: Atoms) -> None:
+    def __init__(self, program: Program, atoms: Atoms, launch: Launch | None = None) -> None:
+        self.bounds: dict[Op, Affine] = {}
+        """What each comparison, clamp and loop has last shown not to be negative."""
+        self._launch = launch
         self.atoms = atoms
         self.marks: list[Mark] = []
         self.data = dict(program.settled)
@@ -52,8 +73,9 @@ class Values:
     def number(self, value: Value) -> Affine:
         known = self.data.get(value)
         if not isinstance(known, Affine):
+            same = self._as_launched(value)
             is_argument = value.op is None and value.block.parent is self._program.function
-            known = self.data[value] = self._input(value, value, guessed=not is_argument)
+            known = self.data[value] = self._input(same, same, guessed=not is_argument)
         return known
 
     def place(self, value: Value) -> MemoryRegion:
@@ -64,8 +86,19 @@ class Values:
                 return MemoryRegion("gm", value, Affine(), 1, None, "none")
             is_argument = handle.space == "gm" and value.op is None
             separate = is_argument and not self._kernel.may_alias(value)
-            known = self.data[value] = views.outside_place(value, handle, self, separate)
+            # A pop may release the slot of a tile that is declared on a path not taken.
+            separate |= value.op is not None and views.has_own_buffer(value.op)
+            same = self._as_launched(value)
+            known = self.data[value] = views.outside_place(same, handle, self, separate)
         return known
+
+    def _as_launched(self, value: Value) -> Value:
+        return self._launch.arguments.get(value, value) if self._launch else value
+
+    def facts(self, step: Step, accesses: tuple[Access, ...]) -> tuple[Affine, ...]:
+        if not self.bounds or self._same_accesses.get((step.op, step.phase)) is accesses:
+            return ()
+        return tuple(self.bounds[op] for op in self._program.guards(step) if op in self.bounds)
 
     def known(self, value: Value) -> int:
         return concrete(self.number(value))
@@ -128,12 +161,12 @@ class Values:
             touched = self._footprint(place)
             if touched is None:
                 continue
-            access = Access(touched, use.reads, use.writes, use.doubtful, use.operand)
+            access = Access(touched, use.reads, use.writes, use.doubtful, use.operand, place)
             if same := found.get((touched, use.doubtful)):
                 # Of two names for the same bytes, the one that is written says more.
                 operand = use.operand if use.writes else same.operand
                 reads, writes = same.reads or use.reads, same.writes or use.writes
-                access = Access(touched, reads, writes, use.doubtful, operand)
+                access = Access(touched, reads, writes, use.doubtful, operand, place)
             found[touched, use.doubtful] = access
         return tuple(found.values())
 
@@ -180,13 +213,28 @@ class Values:
         number = arithmetic.fold(name, self._kernel.module.header(op), numbers, bits, to_bits)
         if number is None:
             return None
-        if name in _COMPARISONS and (forms[0].terms or forms[-1].terms):
-            self.aim(op, forms[0].minus(forms[-1]), (1, 0, -1) if name == "cmpi" else (1, 0))
+        if name in _COMPARISONS:
+            self._compared(op, name, forms[0].minus(forms[-1]))
         if result in self._program.steering:
             self._mark(op, name, numbers[0], numbers[-1])
         if forms[0].terms or forms[-1].terms:
             return self.atoms.result(name, forms, number)
         return Affine(number)
+
+    def _compared(self, op: Op, name: str, apart: Affine) -> None:
+        self.bounds.pop(op, None)
+        if not apart.terms:
+            return
+        self.aim(op, apart, (1, 0, -1) if name == "cmpi" else (1, 0))
+        relation = (
+            arithmetic.predicate(self._kernel.module.header(op))[-2:] if name == "cmpi" else ""
+        )
+        if relation in ("eq", "ne"):
+            return
+        # The outcome changes between 0 and 1 for these, and between -1 and 0 for the others.
+        if relation in ("le", "gt"):
+            apart = apart.minus(Affine(1))
+        self.bounds[op] = apart if concrete(apart) >= 0 else Affine(-1).minus(apart)
 
     def _mark(self, op: Op, name: str, left: int, right: int) -> None:
         if name in _COMPARISONS:
@@ -200,6 +248,11 @@ class Values:
 
     def _unknown(self, op: Op, result: Value) -> Affine:
         """What is loaded is an input, and the same until its memory is written."""
+        if self._launch and op.name.startswith("pto.get_subblock_"):
+            kind, subblock = self._launch.seat
+            return Affine(subblock if op.name.endswith("idx") else 2 if kind == "vector" else 1)
+        if op.name in CORE_NUMBERS:
+            return self.atoms.core_number(result, op.name)
         steps = self._kernel.work(op).steps
         operands = tuple(self.data.get(value, value) for value in op.operands)
         if steps and steps[0].uses:
@@ -208,7 +261,7 @@ class Values:
             return self._input(result, (op.name, operands[1:], read, version))
         if self._kernel.module.facts(op).pure:
             key = op.name, operands, self._kernel.module.shape(op), result.index
-            return self._input(result, key, guessed=not op.name.startswith(CORE_NUMBERS))
+            return self._input(result, key, guessed=not op.name.startswith("pto.get_block_"))
         self._writes[op] += 1
         return self._input(result, (result, self._writes[op]), guessed=True)
 

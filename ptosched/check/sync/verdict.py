@@ -1,36 +1,33 @@
-"""Checks one function: chooses the inputs to run it on, and says what that has covered."""
+"""Checks one function, alone and with its other half, and says what that has covered."""
 
-import random
-from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from ptosched.check.sync import all_paths, machine
+from ptosched.check.sync.acceptance import is_accepted
 from ptosched.check.sync.all_paths import Observations, Survey
-from ptosched.check.sync.cores import races_between_cores
-from ptosched.check.sync.findings import Finding, Gap, Limit
+from ptosched.check.sync.cross_core import check_block
+from ptosched.check.sync.fifo_slots import slot_faults
+from ptosched.check.sync.findings import NOT_CHECKED, Finding, Gap, Limit
 from ptosched.check.sync.flag_usage import FlagUsage, UsageLog
 from ptosched.check.sync.happens_before import Replay
 from ptosched.check.sync.hazards import Rules
+from ptosched.check.sync.inputs import LOOPS, MAX_RUNS, RUNS_WITHOUT_PROOF, Inputs
 from ptosched.check.sync.machine import Patience
-from ptosched.check.sync.numbers import Atoms, Chooser, Hints
+from ptosched.check.sync.numbers import Atoms, Chooser
 from ptosched.check.sync.program import Program
+from ptosched.check.sync.scopes import Scopes
 from ptosched.check.sync.trace import Issue, Trace
-from ptosched.ir.ops import Op, Value
+from ptosched.ir.ops import Op
 from ptosched.pto.memory import cube
-from ptosched.pto.pipes.cores import CORES
 from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.pipes.mixed import mixed_kernel
 from ptosched.pto.pipes.outline import outlines
-from ptosched.pto.pipes.pipetable import ALL, Core
+from ptosched.pto.pipes.pipetable import ALL, CORES, Core
 from ptosched.pto.pipes.work import Step
 
-_EVEN_INPUTS = (0, 1, 2, 3, 5)
-_SMALL_INPUTS = (0, 1, 2, 3, 4, 5, 9)
-_LOOPS = ("scf.for", "scf.while")
 _UNBALANCED = Limit.MAYBE_SET, Limit.MAYBE_CLEAR, Limit.MAYBE_LEFT_SET, Limit.PATHS_DIFFER
-_MAX_RUNS = 64
-_RUNS_WITHOUT_PROOF = 24
-_VARIED_READS = 8
+_FULL_TRIPS = 9
 
 # Budgets count ops run.
 _BUDGET = 40_000
@@ -52,6 +49,17 @@ class Verdict(NamedTuple):
     gaps: list[Gap]
     busiest: Trace
     """The run that did the most."""
+    accepted: int = 0
+    """The findings that comments have accepted. They are not among the others."""
+
+    def with_findings(self, more: Iterable[Finding]) -> "Verdict":
+        module, kept, accepted = self.program.kernel.module, list(self.findings), self.accepted
+        for finding in more:
+            if any(is_accepted(module, finding.code, op) for op in finding.ops):
+                accepted += 1
+            else:
+                kept.append(finding)
+        return self._replace(findings=kept, accepted=accepted)
 
     def implied_flags(self) -> list[FlagUsage]:
         """Not where work is unknown, or scalar: a flag may be there for what we cannot see."""
@@ -63,7 +71,7 @@ class Verdict(NamedTuple):
 def check(kernel: Kernel, function: Op) -> Verdict:
     per_core = outlines(kernel, function)
     search = _Search(Program(kernel, function))
-    search.cover()
+    search.inputs.cover()
     if unseen := search.unseen():
         search.observations.add(machine.out_of_turn(search.program, unseen))
     survey = all_paths.survey(per_core, search.observations, search.rules)
@@ -73,18 +81,34 @@ def check(kernel: Kernel, function: Op) -> Verdict:
         for suspect in survey.suspects:
             search.findings.setdefault(suspect.key, suspect)
     steps, unseen = search.steps, search.unseen()
-    gaps = [*_reading_gaps(search.program), *search.gaps(survey, unseen)]
-    return Verdict(
+    shared, shared_gaps = _between_cores(search.program)
+    gaps = [*_reading_gaps(search.program), *search.gaps(survey, unseen), *shared_gaps]
+    silenced = [gap for gap in gaps if gap.warns and search.rules.accepts(NOT_CHECKED, gap.op)]
+    verdict = Verdict(
         search.program,
-        list(search.findings.values()),
+        [],
         search.usage.flags(),
-        search.runs,
+        search.inputs.runs,
         len(steps),
         len(steps) - len(unseen),
         not survey.obstacle,
-        gaps,
+        [gap._replace(warns=False) if gap in silenced else gap for gap in gaps],
         search.busiest[1],
+        len(silenced),
     )
+    return verdict.with_findings([*search.findings.values(), *shared])
+
+
+def _between_cores(program: Program) -> tuple[list[Finding], list[Gap]]:
+    """Of what the check of the whole block finds, that which is in this half."""
+    kernel = program.kernel
+    mixed = mixed_kernel(kernel, program.function)
+    if mixed is None:
+        talks = [op for op in program.ops if kernel.exchange(op)]
+        return [], [Gap(op, Limit.HALF_A_KERNEL) for op in talks[:1]]
+    found, gaps = check_block(kernel, mixed)
+    own = {program.function, *program.ops}
+    return [f for f in found if f.op in own], [gap for gap in gaps if gap.op in own]
 
 
 def _reading_gaps(program: Program) -> list[Gap]:
@@ -116,14 +140,8 @@ def _makes_global_pointer(kernel: Kernel, op: Op) -> bool:
 def _fullness(trace: Trace) -> tuple[int, int]:
     """How many different ops it ran, and then how many trips its loops made, up to a point."""
     ops = {event.step.op for event in trace.events if isinstance(event, Issue)}
-    trips = {
-        d.op: min(d.outcome, _SMALL_INPUTS[-1]) for d in trace.decisions if d.op.name in _LOOPS
-    }
+    trips = {d.op: min(d.outcome, _FULL_TRIPS) for d in trace.decisions if d.op.name in LOOPS}
     return len(ops) if trace.finished else 0, sum(trips.values())
-
-
-def _always(number: int) -> Chooser:
-    return lambda value, nth: number
 
 
 class _Search:
@@ -133,117 +151,76 @@ class _Search:
         self.observations = Observations(program)
         self.usage = UsageLog()
         self.findings: dict[Hashable, Finding] = {}
-        self.hints: Hints = {}
-        self.runs = 0
+        budget = _BUDGET + _BUDGET_PER_OP * len(program.ops)
+        self.inputs = Inputs([program], lambda choose: [self._run(choose)], budget, _OVERDRAFT)
         ops = (op for op in program.ops if not program.kernel.callee(op))
         self.steps = [step for op in ops for step in program.kernel.work(op).steps]
+        self.busiest = (-1, 0), Trace(Atoms(self.inputs.largest, self.inputs.hints))
+        self._scopes = Scopes(program.kernel, self.rules)
+        self._exchanges = any(map(program.kernel.exchange, program.ops))
         self._reached: set[Op] = set()
         self._endless: dict[Op, None] = {}
         self._overshooting: dict[Op, None] = {}
-        self.busiest = (-1, 0), Trace(Atoms(self._largest, self.hints))
-        self._random = random.Random(0)
-        self._budget = _BUDGET + _BUDGET_PER_OP * len(program.ops)
-        self._outcomes: dict[Op, set[int]] = defaultdict(set)
-        self._inputs: dict[Value, None] = {}
         self._finished = False
         self._shortened = False
         self._overflowed = False
-
-    def cover(self) -> None:
-        """Small inputs first, so that the path shown with a fault is a short one."""
-        for number in _EVEN_INPUTS:
-            if not self.runs or (self._inputs and self._budget > -_OVERDRAFT):
-                self._run(_always(number))
-        if self.hints and self._has_time():
-            self._run(self._largest)
-        stale = 0
-        while self._untaken() and stale < _RUNS_WITHOUT_PROOF // 2 and self._has_time():
-            known = sum(map(len, self._outcomes.values()))
-            self._run(self._mixed())
-            stale = stale + 1 if known == sum(map(len, self._outcomes.values())) else 0
 
     def unseen(self) -> list[Step]:
         return [step for step in self.steps if step.op not in self._reached]
 
     def has_error(self) -> bool:
-        return any(fault.sure for fault in self.findings.values())
+        return any(
+            finding.sure and not any(self.rules.accepts(finding.code, op) for op in finding.ops)
+            for finding in self.findings.values()
+        )
 
     def look_into(self, survey: Survey) -> None:
         """More runs, where following all paths has not settled the matter."""
-        if not (survey.suspects or survey.doubted or survey.obstacle):
+        if survey.suspects or survey.doubted or survey.obstacle:
+            self.inputs.vary(MAX_RUNS if survey.suspects else RUNS_WITHOUT_PROOF)
+        elif not self._scopes.skipped_overlap:
             return
-        wanted = _MAX_RUNS if survey.suspects else _RUNS_WITHOUT_PROOF
-        while self.runs < wanted and self._has_time():
-            self._run(self._mixed())
         if self._shortened:
-            self._shortened = self._run(self._largest, patience=_LONG_RUN).shortened
+            longer = self._run(self.inputs.largest, patience=_LONG_RUN)
+            self.inputs.count([longer])
+            self._shortened = longer.shortened
 
     def gaps(self, survey: Survey, unseen: list[Step]) -> list[Gap]:
         function, gaps = self.program.function, []
         if not self._finished:
             gaps.append(Gap(function, Limit.NO_FINISHED_RUN, warns=True))
         if obstacle := survey.obstacle:
-            warns = obstacle.limit in _UNBALANCED and bool(self._untaken()) and not self.has_error()
-            gaps.append(obstacle._replace(warns=warns))
+            is_open = obstacle.limit in _UNBALANCED and bool(self.inputs.untaken())
+            gaps.append(obstacle._replace(warns=is_open and not self.has_error()))
         for limit, ops in (
             (Limit.UNKNOWN_LENGTHS, list(self._endless)),
+            (Limit.UNKNOWN_LANES, list(self._scopes.unplaced)),
             (Limit.WRONG_EXTRACT, list(self._overshooting)),
             (Limit.UNREACHED_OPS, [step.op for step in unseen]),
             (Limit.RUN_TIME_ADDRESSES, survey.doubted),
         ):
             if ops:
                 gaps.append(Gap(ops[0], limit, ops=len(ops)))
-        if self._shortened and (survey.doubted or survey.obstacle):
+        if self._shortened and (survey.doubted or survey.obstacle or self._scopes.skipped_overlap):
             gaps.append(Gap(function, Limit.SKIPPED_TRIPS))
         if self._overflowed:
             gaps.append(Gap(function, Limit.WINDOW))
         return gaps
 
-    def _has_time(self) -> bool:
-        return bool(self._inputs) and self._budget > 0 and self.runs < _MAX_RUNS
-
-    def _untaken(self) -> list[Op]:
-        """Branches with an arm that was never taken, and loops whose trips could vary more."""
-        untaken = []
-        for op in self.program.controls:
-            seen = self._outcomes.get(op, set())
-            if op.name in _LOOPS:
-                varies = any(self.program.constants.constant(v) is None for v in op.operands[:3])
-                wanted = 3 if varies and (len(seen) != 1 or seen <= {0, 1}) else 1
-            else:
-                wanted = max(2, len(op.regions))
-            if len(seen) < wanted:
-                untaken.append(op)
-        return untaken
-
-    def _largest(self, value: Value, nth: int) -> int:
-        return max([_SMALL_INPUTS[-1], *self.hints.get(value, ())])
-
-    def _mixed(self) -> Chooser:
-        lasting: dict[Value, int] = {}
-
-        def choose(value: Value, nth: int) -> int:
-            # An input that is read again and again settles, so that its loop becomes periodic.
-            if nth < _VARIED_READS and (value not in lasting or self._random.random() < 0.5):
-                hinted = list(self.hints.get(value, ()))
-                pool = hinted if hinted and self._random.random() < 0.7 else _SMALL_INPUTS
-                lasting[value] = pool[int(self._random.random() * len(pool))]
-            return lasting[value]
-
-        return choose
-
     def _run(self, choose: Chooser, patience: Patience = _QUICK_RUN) -> Trace:
-        trace = machine.run(self.program, choose, self.hints, patience)
-        cores: tuple[Core | None, ...] = CORES if self.program.has_sections else (None,)
-        replays = [Replay(trace, self.rules, self.usage, core) for core in cores]
-        faults = [fault for replay in replays for fault in replay.findings.values()]
-        if self.program.has_sections and not self.rules.cores_synchronise:
-            faults += races_between_cores(trace)
-        for fault in faults:
-            if fault.key not in self.findings or fault.sure > self.findings[fault.key].sure:
-                self.findings[fault.key] = fault
-        for decision in trace.decisions:
-            self._outcomes[decision.op].add(min(decision.outcome, _EVEN_INPUTS[-1]))
+        trace = machine.run(self.program, choose, self.inputs.hints, patience)
+        self.rules.next_run()
+        found: list[Finding] = list(self._scopes.replay(trace))
+        cores: tuple[Core | None, ...] = CORES if self.program.is_mixed else (None,)
+        for core in cores:
+            replay = Replay(trace, self.rules, self.usage, core)
+            self._overflowed |= replay.overflowed
+            found += replay.findings.values()
+            if self._exchanges:
+                found += slot_faults(self.program, trace, core)
+        for finding in found:
+            if finding.key not in self.findings or finding.sure > self.findings[finding.key].sure:
+                self.findings[finding.key] = finding
         self.observations.add(trace.events)
         for issue in trace.events:
             if isinstance(issue, Issue):
@@ -256,10 +233,6 @@ class _Search:
                     self._overshooting[issue.step.op] = None
         if (rank := _fullness(trace)) > self.busiest[0]:
             self.busiest = rank, trace
-        self.runs += 1
-        self._budget -= trace.ops_run
-        self._inputs.update(dict.fromkeys(trace.atoms.inputs))
         self._finished |= trace.finished
         self._shortened |= trace.shortened
-        self._overflowed |= any(replay.overflowed for replay in replays)
         return trace

@@ -8,5 +8,7 @@ The inserter, `synchronise`, works on a function's outline (pto/pipes/outline.py
     event_ids   ids for the `live_ranges` of the flags in the `plan`
     emit        the new ops
 
+`mem_bars` orders the accesses within a vector scope.
+
 The report is `summary`, from the checker's verdict and the timing in `estimate`.
 """

@@ -1,7 +1,9 @@
 """--check-sync, and how any pass tells of a verdict."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 
+from ptosched.check.sync import acceptance, findings
 from ptosched.check.sync.findings import Limit
 from ptosched.check.sync.messages import Messages, gap_text
 from ptosched.check.sync.verdict import Verdict, check
@@ -9,6 +11,7 @@ from ptosched.ir.diagnostics import Log, Severity
 from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.passes.sync import summary
+from ptosched.passes.sync.mem_bars import needless_mem_bars
 from ptosched.passes.sync.section import PipesSection
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.syntax.module import Module
@@ -23,15 +26,37 @@ class CheckSync:
         kernel, results = Kernel(program), []
         functions = functions_to_check(kernel)
         note_assumed_target(kernel, functions, log)
+        warn_of_unknown_codes(program, log)
         for function in functions:
-            verdict = check(kernel, function)
+            verdict = _with_needless_barriers(check(kernel, function))
             log_findings(verdict, log)
             for flag in verdict.implied_flags()[:_MAX_REMARKS]:
                 route = "->".join(flag.route)
                 remark = f"other flags imply this {route} flag in every run that was made"
-                log.remark(program.locate(flag.waits[0]), remark)
+                if not acceptance.is_accepted(program, findings.IMPLIED_FLAG, flag.waits[0]):
+                    log.remark(program.locate(flag.waits[0]), remark, code=findings.IMPLIED_FLAG)
             results.append(summary.summarise(verdict, "written"))
         return Outcome(program.source, [PipesSection(results)])
+
+
+def _with_needless_barriers(verdict: Verdict) -> Verdict:
+    """That a barrier can go must hold on every path, so the inserter's analysis says it."""
+    kernel = verdict.program.kernel
+    scopes = (op for op in verdict.program.ops if kernel.module.facts(op).vector_scope)
+    barriers = (barrier for scope in scopes for barrier in needless_mem_bars(kernel, scope))
+    return verdict.with_findings(findings.NeedlessMemBar(op, sure=False) for op in barriers)
+
+
+def warn_of_unknown_codes(module: Module, log: Log) -> None:
+    known = [*findings.codes(), findings.NOT_CHECKED, findings.IMPLIED_FLAG]
+    for comment in acceptance.COMMENT.finditer(module.source.text):
+        for code in acceptance.codes_in(comment):
+            if code not in known:
+                advice = "".join(
+                    f"; did you mean '{near}'?" for near in get_close_matches(code, known, 1)
+                )
+                place = module.source.locate(comment.start())
+                log.warning(place, f"no finding has the code '{code}'{advice}", code="unknown-code")
 
 
 def functions_to_check(kernel: Kernel) -> list[Op]:
@@ -42,7 +67,7 @@ def functions_to_check(kernel: Kernel) -> list[Op]:
         for function in module.functions
         if module.only_function or function not in kernel.called
         if any(
-            kernel.signal(op) or kernel.work(op).steps or kernel.callee(op)
+            kernel.signal(op) or kernel.work(op).steps or kernel.callee(op) or kernel.exchange(op)
             for op in function.walk()
         )
     ]
@@ -71,6 +96,10 @@ def log_findings(verdict: Verdict, log: Log) -> None:
     module = verdict.program.kernel.module
     for gap in verdict.gaps:
         if gap.warns:
-            log.warning(module.locate(gap.op), f"not checked: {gap_text(module, gap)}")
+            log.warning(
+                module.locate(gap.op),
+                f"not checked: {gap_text(module, gap)}",
+                code=findings.NOT_CHECKED,
+            )
     if remarked := next((gap for gap in verdict.gaps if gap.limit is Limit.WRONG_EXTRACT), None):
-        log.remark(module.locate(remarked.op), gap_text(module, remarked))
+        log.remark(module.locate(remarked.op), gap_text(module, remarked), code="wrong-extract")

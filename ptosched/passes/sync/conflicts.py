@@ -8,6 +8,7 @@ from ptosched.ir.affine import Interval
 from ptosched.ir.ops import Op
 from ptosched.pto.analysis.dependences import Access, Lag, hull, is_wild, may_meet
 from ptosched.pto.analysis.pointers import Addresses
+from ptosched.pto.analysis.relations import has_relations
 from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.outline import Outline, Repeat, highest_first
@@ -46,8 +47,7 @@ class Conflicts:
             )
             for site in outline.sites
         ]
-        self._extents = [[_extent(access.place) for access in own] for own in self._accesses]
-        self._near = self._neighbourhoods()
+        self._neighbours = Neighbours(self._accesses)
         self._answers: dict[Hashable, bool] = {}
         steps_of: dict[Op, int] = defaultdict(int)
         self._signals = 0
@@ -62,14 +62,8 @@ class Conflicts:
     def candidates(self, number: int) -> int:
         """The steps whose bytes lie near enough to this one's to ask about."""
         step = self._outline.sites[number].step
-        own, found = self._outline.on_pipe[step.pipe], self._doubted.get(step.op, 0)
-        for access, extent in zip(self._accesses[number], self._extents[number], strict=True):
-            readers, writers = self._near[extent]
-            if access.writes:
-                found |= readers
-            elif extent.space == "l0c":
-                found |= readers & ~own
-            found |= writers
+        own = self._outline.on_pipe[step.pipe]
+        found = self._neighbours.of(number, ~own) | self._doubted.get(step.op, 0)
         # A signal in a pipe keeps its place among that pipe's ops.
         if step.pipe in self._in_order or self._signals >> number & 1:
             return found & ~own
@@ -111,10 +105,31 @@ class Conflicts:
         )
 
     def _meet(self, a: MemoryRegion, b: MemoryRegion, lag: Lag[Repeat] | None) -> bool:
-        key = a, b, lag if b.offset.terms else None
+        key = a, b, lag if b.offset.terms or has_relations(b) else None
         if key not in self._answers:
             self._answers[key] = may_meet(a, b, lag)
         return self._answers[key]
+
+
+class Neighbours:
+    """For the accesses of each step, the steps whose bytes lie near enough to ask about."""
+
+    def __init__(self, accesses: list[list[Access]]) -> None:
+        self._accesses = accesses
+        self._extents = [[_extent(access.place) for access in own] for own in accesses]
+        self._near = self._neighbourhoods()
+
+    def of(self, number: int, other_pipes: int = 0) -> int:
+        """One of the two writes, or both read an accumulator and the other is of `other_pipes`."""
+        found = 0
+        for access, extent in zip(self._accesses[number], self._extents[number], strict=True):
+            readers, writers = self._near[extent]
+            if access.writes:
+                found |= readers
+            elif extent.space == "l0c":
+                found |= readers & other_pipes
+            found |= writers
+        return found
 
     def _neighbourhoods(self) -> dict[_Extent, tuple[int, int]]:
         """For each extent, the readers and the writers of those that it overlaps."""

@@ -9,7 +9,7 @@ from ptosched.passes.sync.plan import Plan, Point
 from ptosched.pto.pipes.cores import has_sections, section_core
 from ptosched.pto.pipes.outline import Body, Exit, Outline
 from ptosched.pto.pipes.pipetable import ALL
-from ptosched.pto.pipes.signals import barrier_text, flag_text
+from ptosched.pto.pipes.signals import FENCE_TEXT, barrier_text, flag_text
 from ptosched.pto.semantics.control import Loop
 from ptosched.pto.syntax.rewriter import Builder, NewValue, Operand, Rewriter
 
@@ -26,6 +26,8 @@ def emit(outline: Outline, plan: Plan, chains: list[Chain], rewriter: Rewriter) 
     # A barrier comes after the waits of its gap, and the sort below is stable.
     for point, pipes in plan.barriers.items():
         gaps[point] += [(Role.WAIT, barrier_text(pipe)) for pipe in pipes]
+    for point in plan.fences:
+        gaps[point].append((Role.PRIME, FENCE_TEXT))
     for point, signals in gaps.items():
         emitter.fill(point, sorted(signals, key=lambda signal: signal[0]))
 
@@ -86,6 +88,8 @@ class _Emitter:
         if not self._outline.core or section_core(neighbour):
             return False
         top = _outermost(neighbour, self._outline.top)
+        if not has_sections(self._outline.function):  # its calls are what makes it mixed
+            return True
         # ptoas makes a section of ops that only one core can run, and of what stands among them.
         return has_sections(top) or not any(map(self._outline.kernel.core_of, (top, *top.walk())))
 

@@ -72,7 +72,7 @@ def estimate(verdict: Verdict) -> Estimate | None:
             timer.issue(event)
         elif isinstance(event, Signalled):
             timer.signal(event)
-        else:
+        elif isinstance(event, TripStart | Skip):
             timer.loop(event)
     return timer.result(trace) if timer.slots else None
 

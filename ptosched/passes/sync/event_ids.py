@@ -166,7 +166,11 @@ def _slid(outline: Outline, ranges: LiveRanges, end: End, low: int, high: float)
     """Past the last statement within reach that has work for the end's pipe."""
     best, (body, index), upwards = end.point, end.point, end.role is Role.PRIME
     pipe = end.pair.route[0 if upwards else 1]
-    work = -1 if pipe == "S" and not upwards else outline.on_pipe[pipe]
+    work = outline.on_pipe[pipe]
+    if upwards:
+        work |= outline.on_pipe["S"]  # which has to issue the prime
+    elif pipe == "S":
+        work = -1
     for at in range(index - 1, -1, -1) if upwards else range(index, len(body.statements)):
         statement, point = body.statements[at], Point(body, at if upwards else at + 1)
         if isinstance(statement, Exit) or not low < ranges.position(point, end.role) < high:

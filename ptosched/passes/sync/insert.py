@@ -8,13 +8,18 @@ pto.texp ins(%x) outs(%y)           pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_I
 
 from dataclasses import dataclass, replace
 
-from ptosched.check.sync.findings import CrossCoreRace
+from ptosched.check.sync.findings import CrossCoreRace, ExchangeFault, Race
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.passes.sync import summary
-from ptosched.passes.sync.check import functions_to_check, log_findings, note_assumed_target
+from ptosched.passes.sync.check import (
+    functions_to_check,
+    log_findings,
+    note_assumed_target,
+    warn_of_unknown_codes,
+)
 from ptosched.passes.sync.plan import Point
 from ptosched.passes.sync.section import PipesSection
 from ptosched.passes.sync.synchronise import (
@@ -40,6 +45,7 @@ class InsertSync:
         functions, results = functions_to_check(kernel), []
         done = synchronise_and_check(kernel, bare, functions)
         note_assumed_target(kernel, functions, log)
+        warn_of_unknown_codes(program, log)
         for insertion in done.insertions.values():
             _log_compromises(program, insertion, log)
         for function, verdict in done.verdicts.items():
@@ -48,14 +54,18 @@ class InsertSync:
                 merged = sum(shortage.pairs for shortage in inserted.shortages)
                 results.append(summary.summarise(verdict, "inserted", merged))
             else:
-                _log_left_alone(kernel, function, verdict, log)
+                _log_left_alone(
+                    kernel, function, verdict, log, len(done.mem_bars.get(function, ()))
+                )
                 results.append(summary.summarise(verdict, "written"))
         return Outcome(done.source, [PipesSection(results)])
 
 
-def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log) -> None:
+def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log, mended: int) -> None:
     place, name = kernel.module.locate(function), kernel.module.symbol(function)
-    if has_flags(kernel, function):
+    if mended:
+        log.remark(place, f"@{name} gets no flags, but it gets a mem_bar in {mended} place(s)")
+    elif has_flags(kernel, function):
         log.remark(place, f"@{name} has flags already, so it is checked and left alone")
     elif verdict.findings and (unscoped := unscoped_vector_ops(kernel, function)):
         # Flags were asked for and are needed, so even a doubt must not end in success.
@@ -99,17 +109,22 @@ def _log_compromises(module: Module, insertion: Insertion, log: Log) -> None:
             block.ops[-1].name.startswith("cf.") for block in point.body.blocks
         ):
             why = "flags cannot order what is here, so PIPE_ALL stops every pipe each time it runs"
-            log.warning(module.locate(_op_at(point)), why)
+            log.warning(module.locate(_op_at(point)), why, code="all-pipes-stopped")
 
 
 def _log_check_of_own(verdict: Verdict, log: Log) -> None:
     """The inserter answers for every path, so a race on one that no run took is an error too."""
-    faults = [replace(f, sure=True) if f.path is None else f for f in verdict.findings]
+    faults = [
+        replace(f, sure=True) if f.path is None and type(f) is Race else f for f in verdict.findings
+    ]
     log_findings(verdict._replace(findings=faults), log)
-    if any(f.sure and not isinstance(f, CrossCoreRace) for f in faults):
+    if any(f.sure and not isinstance(f, CrossCoreRace | ExchangeFault) for f in faults):
         module, function = verdict.program.kernel.module, verdict.program.function
         cause = "unless it is in a function that this one calls, the fault is ptosched's own"
         place = module.locate(function)
         log.error(
-            place, "the inserted flags fail the check", note(place._replace(line_text=""), cause)
+            place,
+            "the inserted flags fail the check",
+            note(place._replace(line_text=""), cause),
+            code="check-failed",
         )

@@ -90,6 +90,7 @@ class Pair:
 class Plan:
     pairs: list[Pair] = field(default_factory=list)
     barriers: dict[Point, list[str]] = field(default_factory=lambda: defaultdict(list))
+    fences: list[Point] = field(default_factory=list)
 
 
 def index_in(body: Body, inner: Body, index: int) -> int:

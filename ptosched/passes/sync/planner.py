@@ -6,23 +6,58 @@ question is asked again, so a pair that others imply is never made.
 """
 
 from collections.abc import Hashable
-from functools import partial
+from functools import cache, partial
 
 from ptosched.passes.sync.conflicts import MAX_LAG, Conflicts, Doubts
 from ptosched.passes.sync.happens_before import NOTHING, Known, Need, Waits, Walk
 from ptosched.passes.sync.placement import Linker, Placer
 from ptosched.passes.sync.plan import Pair, Plan, Point
 from ptosched.pto.analysis.dependences import Lag
-from ptosched.pto.pipes.outline import Action, Body, Outline, Repeat, Statement, span
+from ptosched.pto.pipes.outline import Action, Body, Order, Outline, Repeat, Statement, span
 from ptosched.pto.pipes.pipetable import ALL, PIPES
+from ptosched.pto.pipes.signals import NOTIFY, Barrier
+from ptosched.pto.pipes.work import Step
 
 
 def plan_of(outline: Outline, doubts: Doubts) -> Plan:
     planner = _Planner(outline, doubts)
-    planner.fence()
+    planner.stop_around_unknown_ops()
+    planner.plan.fences = _fences(outline)
     planner.body(outline.top)
     planner.plan.pairs = _without_subsumed(planner.plan.pairs)
     return planner.plan
+
+
+def _fences(outline: Outline) -> list[Point]:
+    """A notify tells another device that earlier accesses to global memory are over."""
+    fences: dict[Point, None] = {}
+
+    @cache
+    def in_flight_after(body: Body, in_flight: bool) -> bool:
+        for statement in body.statements:
+            signal = statement.signal if isinstance(statement, Order) else None
+            if statement.op.name == NOTIFY and in_flight:
+                fences[Point(body, statement.index)] = None
+            if statement.op.name == NOTIFY or (isinstance(signal, Barrier) and signal.drains):
+                in_flight = False
+            elif isinstance(statement, Action):
+                sites = outline.sites[statement.first : statement.end]
+                in_flight |= any(_moves_global_data(site.step) for site in sites)
+            elif statement.inner:
+                ends = [in_flight_after(arm, in_flight) for arm in statement.inner]
+                if isinstance(statement, Repeat) or statement.op in outline.unstructured:
+                    again = [in_flight_after(arm, any(ends)) for arm in statement.inner]
+                    ends = [in_flight, *ends, *again]
+                in_flight = any(ends)
+        return in_flight
+
+    if any(site.step.op.name == NOTIFY for site in outline.sites):
+        in_flight_after(outline.top, False)
+    return list(fences)
+
+
+def _moves_global_data(step: Step) -> bool:
+    return step.pipe == ALL or (step.pipe != "S" and any(use.space == "gm" for use in step.uses))
 
 
 def _without_subsumed(pairs: list[Pair]) -> list[Pair]:
@@ -46,8 +81,7 @@ class _Planner:
         self._linker = Linker()
         self._deferred = False
 
-    def fence(self) -> None:
-        """Stop all pipes around what cannot be analysed."""
+    def stop_around_unknown_ops(self) -> None:
         points = []
         for site in self._outline.sites:
             if site.step.pipe == ALL:

@@ -97,6 +97,8 @@ class Check(NamedTuple):
     ops_run: int
     all_paths: bool
     unchecked: list[Unchecked]
+    accepted: int
+    """Findings that a comment in the kernel has accepted."""
 
 
 class FunctionResult(NamedTuple):

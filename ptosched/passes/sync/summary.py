@@ -33,7 +33,9 @@ def summarise(verdict: Verdict, origin: Origin, merged: int = 0) -> FunctionResu
     flags = [_flag_use(module, flag, flag.waits[0] in implied) for flag in verdict.flags]
     flags.sort(key=lambda flag: (_RANK.get(flag.source, 0), _RANK.get(flag.destination, 0)))
     signals = (kernel.signal(op) for op in function.walk())
-    barriers = Counter(signal.pipe for signal in signals if isinstance(signal, Barrier))
+    barriers = Counter(
+        signal.pipe for signal in signals if isinstance(signal, Barrier) and not signal.drains
+    )
     errors = sum(fault.sure for fault in verdict.findings)
     check = Check(
         errors,
@@ -43,6 +45,7 @@ def summarise(verdict: Verdict, origin: Origin, merged: int = 0) -> FunctionResu
         verdict.steps_run,
         verdict.all_paths,
         [Unchecked(module.line(gap.op), gap_text(module, gap)) for gap in verdict.gaps],
+        verdict.accepted,
     )
     return FunctionResult(
         module.symbol(function),
@@ -62,7 +65,7 @@ def _flag_use(module: Module, flag: FlagUsage, implied: bool) -> FlagUse:
     def lines(ops: list[Op]) -> list[int]:
         return sorted({module.line(op) for op in ops})
 
-    hazard = _hazard(module, *flag.hazard) if flag.hazard else None
+    hazard = _hazard(module, flag.hazard.earlier, flag.hazard.later) if flag.hazard else None
     return FlagUse(*flag.route, flag.ids, lines(flag.sets), lines(flag.waits), hazard, implied)
 
 

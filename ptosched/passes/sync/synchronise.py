@@ -12,10 +12,12 @@ from ptosched.ir.source import Edit, Source
 from ptosched.passes.sync.conflicts import Doubts
 from ptosched.passes.sync.emit import emit, emit_tail_barriers
 from ptosched.passes.sync.event_ids import Shortage, allocate
+from ptosched.passes.sync.mem_bars import place_mem_bars
 from ptosched.passes.sync.plan import Point
 from ptosched.passes.sync.planner import plan_of
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.pipes.mem_bars import scopes_of
 from ptosched.pto.pipes.outline import outlines
 from ptosched.pto.pipes.pipetable import ALL, Route
 from ptosched.pto.pipes.signals import Barrier, Flag
@@ -78,7 +80,7 @@ def synchronise(
                 taken[route] |= ids
         insertion = insertions[function] = Insertion([], [], [])
         rewriter = Rewriter(kernel.module, names)
-        for outline in outlines(kernel, function):
+        for outline in () if _only_dispatches(kernel, function) else outlines(kernel, function):
             plan = plan_of(outline, doubts)
             chains, shortages = allocate(outline, plan, taken, frugal=is_called)
             for chain in chains:
@@ -89,6 +91,25 @@ def synchronise(
         emit_tail_barriers(function, rewriter)
         insertion.edits.extend(rewriter.edits())
     return insertions
+
+
+def _only_dispatches(kernel: Kernel, function: Op) -> bool:
+    """An entry that just calls each core's code, which ends by draining its pipes."""
+    workers = (op for op in function.walk() if kernel.work(op).steps)
+    return kernel.is_mixed(function) and all(
+        kernel.callee(op) and kernel.core_of(op) for op in workers
+    )
+
+
+def missing_mem_bars(kernel: Kernel, functions: list[Op]) -> dict[Op, list[Edit]]:
+    """Flags do not reach into a vector scope, so a function that has them may still lack these."""
+    edits = {}
+    for function in functions:
+        if scopes := scopes_of(kernel, function):
+            rewriter = Rewriter(kernel.module)
+            if sum(place_mem_bars(kernel, scope, rewriter) for scope in scopes):
+                edits[function] = rewriter.edits()
+    return edits
 
 
 def _callees(kernel: Kernel, function: Op) -> Iterator[Op]:
@@ -119,13 +140,14 @@ class Synchronised(NamedTuple):
     """With the flags, as they were checked."""
     insertions: dict[Op, Insertion]
     verdicts: dict[Op, Verdict]
+    mem_bars: dict[Op, list[Edit]]
 
 
 def synchronise_and_check(kernel: Kernel, bare: list[Op], checked: list[Op]) -> Synchronised:
     """Two ops that the inserter proves apart, and the checker cannot, get a flag all the same."""
-    doubts = set[tuple[Op, Op]]()
+    doubts, mem_bars = set[tuple[Op, Op]](), missing_mem_bars(kernel, kernel.module.functions)
     for _ in range(_MAX_ROUNDS):
-        done = _apply(kernel, synchronise(kernel, bare, doubts), checked)
+        done = _apply(kernel, synchronise(kernel, bare, doubts), mem_bars, checked)
         found = _doubts(kernel.module, done)
         if found <= doubts:
             break
@@ -133,7 +155,12 @@ def synchronise_and_check(kernel: Kernel, bare: list[Op], checked: list[Op]) -> 
     return done
 
 
-def _apply(kernel: Kernel, insertions: dict[Op, Insertion], checked: list[Op]) -> Synchronised:
+def _apply(
+    kernel: Kernel,
+    insertions: dict[Op, Insertion],
+    mem_bars: dict[Op, list[Edit]],
+    checked: list[Op],
+) -> Synchronised:
     """A callee is checked within its callers, so the module is kept or refused as a whole."""
     verdicts: dict[Op, Verdict] = {}
     read = kernel
@@ -147,12 +174,13 @@ def _apply(kernel: Kernel, insertions: dict[Op, Insertion], checked: list[Op]) -
 
     module = kernel.module
     edits = [edit for insertion in insertions.values() for edit in insertion.edits]
+    edits += [edit for own in mem_bars.values() for edit in own]
     if not edits:
         first_error(module, kernel)
     outcome = rewrite_checked(
         module.source, {module: edits}, lambda source: Kernel(module.reread(source)), first_error
     )
-    return Synchronised(outcome.source, read, insertions, verdicts)
+    return Synchronised(outcome.source, read, insertions, verdicts, mem_bars)
 
 
 def _doubts(module: Module, done: Synchronised) -> set[tuple[Op, Op]]:

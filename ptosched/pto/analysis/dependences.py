@@ -15,6 +15,7 @@ from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 from ptosched.ir.affine import Affine, Interval, Terms, Unknown
 from ptosched.ir.ops import Op
 from ptosched.pto.analysis.integers import Derived, defined_by, derived
+from ptosched.pto.analysis.relations import are_apart, has_relations
 from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.semantics.control import loop_of
 
@@ -114,8 +115,18 @@ def may_meet(earlier: MemoryRegion, later: MemoryRegion, lag: Lag[HasOp] | None 
         terms = steps + [(factor, unknown.bounds) for unknown, factor in case.terms]
         wanted = Interval(1 - earlier.element - case.constant, later.element - 1 - case.constant)
         if _can_sum(_combined(terms), wanted):
-            return True
+            return not _related_apart(earlier, later, lag)
     return False
+
+
+def _related_apart(earlier: MemoryRegion, later: MemoryRegion, lag: Lag[HasOp] | None) -> bool:
+    """Ranges alone let them meet. What ties quotients, clamps and sizes together may not."""
+    if not (has_relations(earlier) or has_relations(later)):
+        return False
+    if lag:
+        axes = [(count and _in_later_trip(count, lag), by) for count, by in later.axes or ()]
+        later = later._replace(offset=_in_later_trip(later.offset, lag), axes=tuple(axes))
+    return are_apart(earlier, later)
 
 
 def _steps(place: MemoryRegion) -> list[tuple[int, Interval]] | None:
@@ -149,6 +160,8 @@ def _later(unknown: Unknown, lag: Lag[HasOp]) -> Affine:
     if (counted := loop_of(loop.op)) and identity == (counted.counter, "trip"):
         more = Affine.unknown("more", Interval(0, max(0, unknown.bounds.high - lag.trips)))
         return same.plus(Affine(lag.trips)).plus(more if lag.or_more else Affine())
+    if counted and identity == (counted.counter, "units"):
+        return same.plus(Affine(lag.trips)).plus(Affine.unknown("further", unknown.bounds))
     value = defined_by(unknown)
     return same if value and not loop.op.name_start < value.start < loop.op.end else another
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ptosched.ir.affine import Affine, Interval, Unknown
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.semantics import arithmetic
-from ptosched.pto.semantics.constants import Constants
+from ptosched.pto.semantics.constants import CORE_NUMBERS, Constants
 from ptosched.pto.semantics.control import Loop, loop_of
 from ptosched.pto.semantics.ops import PointerAccess, access_of
 from ptosched.pto.syntax import spelling
@@ -117,6 +117,8 @@ class Integers(Constants):
             return _compared(arithmetic.predicate(self.module.header(op)), left, right)
         if name in ("maxsi", "minsi", "muli"):
             return derived(name[:3], left, right)
+        if name in ("maxui", "minui") and min(left.bounds().low, right.bounds().low) >= 0:
+            return derived(name[:3], left, right)
         return None if right.terms else _divided(name, left, right.constant)
 
     def _cast(self, result: Value, operands: list[Value]) -> Affine | None:
@@ -138,6 +140,8 @@ class Integers(Constants):
     def _in_loop(self, value: Value, loop: Loop) -> Affine | None:
         """A counter, a carried value that grows by a constant, or such a value after the loop."""
         step, trips = self.constant(loop.step), self.trip_count(loop)
+        if step is None and value is loop.counter and self._nonlinear:
+            return self._with_unknown_step(loop)
         if not step or step < 0 or self.is_unsigned(loop):
             return None
         last_trip = math.inf if trips is None else max(trips - 1, 0)
@@ -156,11 +160,20 @@ class Integers(Constants):
         bits = self.bits(value) or 64
         return form if form.bounds().within(_range(bits)) or (bits >= 32 and form.terms) else None
 
+    def _with_unknown_step(self, loop: Loop) -> Affine:
+        """A step is positive, so each trip moves the counter by one or more of its units."""
+        step = self._forms[loop.step]
+        unit = math.gcd(step.constant, *(factor for _, factor in step.terms))
+        travelled = Affine.unknown((loop.counter, "units"), Interval(0, math.inf))
+        return self._forms[loop.lower].plus(travelled.times(unit))
+
     @cached_property
     def _within_one_trip(self) -> "Integers":
         return Integers(self.module, self._nonlinear, False) if self._follow_loops else self
 
     def _opaque(self, value: Value) -> Affine:
+        if self._nonlinear and value.op and value.op.name in CORE_NUMBERS:
+            return Affine.unknown(value, CORE_NUMBERS[value.op.name])
         bits = self.bits(value)
         return Affine.unknown(value, _range(bits) if bits and bits < 32 else Interval())
 

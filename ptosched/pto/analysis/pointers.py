@@ -79,7 +79,7 @@ class Addresses:
     def _locate(self, value: Value) -> list[MemoryRegion]:
         kernel, handle = self._kernel, self._kernel.handle(value)
         if handle is None or control.merged(kernel.module, value) is not None:
-            return self._merged(value)
+            return self._advanced(value) or self._merged(value)
         if value.op is None:
             is_argument = value.block.parent is self._function and handle.space == "gm"
             separate = is_argument and not kernel.may_alias(value)
@@ -91,6 +91,16 @@ class Addresses:
         for self._chosen in self._alternatives(source) if source else [None]:  # noqa: B020
             found.append(views.result_place(kernel.module, value, handle, self))
         return found
+
+    def _advanced(self, value: Value) -> list[MemoryRegion]:
+        """A pointer into local memory that a loop moves on by a constant in each trip."""
+        handle = self._kernel.handle(value)
+        if not (handle and handle.kind == "pointer" and handle.space != "gm" and handle.element):
+            return []
+        address = self.integers.affine(value)
+        if any(unknown.identity is value for unknown, _ in address.terms):
+            return []
+        return [MemoryRegion(handle.space, None, address, handle.element, ())]
 
     def _merged(self, value: Value) -> list[MemoryRegion]:
         """A source that is not placed yet comes round a loop, and may be anywhere in its own."""

@@ -21,8 +21,8 @@ from ptosched.pto.memory.regions import (
 from ptosched.pto.semantics.constants import Constants
 from ptosched.pto.syntax import spelling
 
-_ROWS = 16
-_FRACTAL = _ROWS * BLOCK
+FRACTAL_ROWS = 16
+_FRACTAL = FRACTAL_ROWS * BLOCK
 _ACCUMULATOR_ROW = 64
 _SCALE_GROUP = 32
 SCALE_SHIFT = 16
@@ -141,7 +141,10 @@ def operand_load(constants: Constants, op: Op, position: int) -> Extent:
             skip = (k_start * source_stride + m_start) * _FRACTAL
             return _rows(place, m_step * _FRACTAL, (k_step, source_stride * _FRACTAL), skip=skip)
         if written or any(control[6:]):
-            m_step, k_step = _count(k_step * _ROWS, bits), _count(m_step * bits, _ROWS)
+            m_step, k_step = (
+                _count(k_step * FRACTAL_ROWS, bits),
+                _count(m_step * bits, FRACTAL_ROWS),
+            )
         return _rows(place, m_step * _FRACTAL, (k_step, stride * _FRACTAL))
 
     def shaped(
@@ -151,11 +154,13 @@ def operand_load(constants: Constants, op: Op, position: int) -> Extent:
         per_block = 8 * BLOCK // bits
         k_start = k_start // 2 if bits == 4 else k_start
         if not written:
-            steps = _count(lines, _ROWS)
+            steps = _count(lines, FRACTAL_ROWS)
             return full(place, m_start, k_start, steps, _count(k, per_block), steps, steps)
-        lines, k = (round_up(size, max(_ROWS, per_block)) for size in (lines, k))
-        steps = k // _ROWS
-        return full(place, m_start, k_start, steps, lines // per_block, steps, lines // _ROWS)
+        lines, k = (round_up(size, max(FRACTAL_ROWS, per_block)) for size in (lines, k))
+        steps = k // FRACTAL_ROWS
+        return full(
+            place, m_start, k_start, steps, lines // per_block, steps, lines // FRACTAL_ROWS
+        )
 
     if position == 0 and (load := _extracted_matrix(constants, op)):
         return _inside(fractal_load(constants, load, 1), _formula(full, controls))
@@ -225,7 +230,7 @@ def scale_load(constants: Constants, op: Op, position: int) -> Extent:
     ) -> MemoryRegion:
         lines, k = (first, second) if "l0a" in op.name else (second, first)
         y_step = _count(k, 2 * _SCALE_GROUP)
-        return full(place, x_start, y_start, _count(lines, _ROWS), y_step, y_step, y_step)
+        return full(place, x_start, y_start, _count(lines, FRACTAL_ROWS), y_step, y_step, y_step)
 
     extent = UNKNOWN_LENGTH
     if len(controls) in (4, 6):
@@ -257,7 +262,7 @@ def product(constants: Constants, op: Op, position: int, scales: bool = False) -
     def shaped(
         place: MemoryRegion, m: int, n: int, k: int, is_matrix: bool = no_gemv
     ) -> MemoryRegion:
-        rows, columns = round_up(m, _ROWS), round_up(n, _ROWS)
+        rows, columns = round_up(m, FRACTAL_ROWS), round_up(n, FRACTAL_ROWS)
         if position >= 2:
             return _rows(place, columns * place.element * (rows if position == 2 else 1))
         if scales:
@@ -283,7 +288,7 @@ def write_back(constants: Constants, op: Op, position: int) -> Extent:
         place: MemoryRegion, m: int, n: int, source_stride: int, stride: int, order: str
     ) -> MemoryRegion:
         if position == 0:
-            columns = _count(n, _ROWS), source_stride * _ACCUMULATOR_ROW
+            columns = _count(n, FRACTAL_ROWS), source_stride * _ACCUMULATOR_ROW
             return _rows(place, m * _ACCUMULATOR_ROW, columns)
         if not order:
             return place.onwards()

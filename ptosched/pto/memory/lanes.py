@@ -40,6 +40,7 @@ def vector_access(module: Module, op: Op) -> Extent:
     offset, unit = None if access.advanced else access.offset, access.unit
     # A broadcast, or a store of one element, touches the same bytes whatever the mask.
     lanes = _lanes_that_matter(module, op) if size >= REGISTER_BYTES // 4 else None
+    is_whole = size == REGISTER_BYTES and _every_lane_matters(module, op, _MAX_DEPTH)
     word = _WORD if op.name == "pto.vlds" else 1
 
     def locate(place: MemoryRegion, numbers: Numbers) -> MemoryRegion:
@@ -49,7 +50,8 @@ def vector_access(module: Module, op: Op) -> Extent:
         # Conversions move data within a word, so a load's lanes count in whole words.
         length = -(-round_up(used, word) * size // REGISTER_BYTES)
         place = place.rows(Affine(length))
-        return place if op.name == "pto.vsts" and used < REGISTER_BYTES else place.at_most()
+        is_exact = is_whole or (op.name == "pto.vsts" and used < REGISTER_BYTES)
+        return place if is_exact else place.at_most()
 
     counts = [one.number for one in lanes or () if isinstance(one.number, Value)]
     return Extent(locate, [offset, *counts] if offset else counts)
@@ -63,6 +65,21 @@ def _register_bytes(lanes: list[Lanes], numbers: Numbers) -> int:
             return REGISTER_BYTES
         most = max(most, count * lane_bytes)
     return min(most, REGISTER_BYTES)
+
+
+def _every_lane_matters(module: Module, op: Op, depth: int) -> bool:
+    """Whether the op stores or reduces all lanes, or hands each on to one that does."""
+    masks = [value.op for value in op.operands if spelling.is_mask(module.type_of(value))]
+    if not all(mask and '"PAT_ALL"' in module.header(mask) for mask in masks):
+        return False
+    facts = module.facts(op)
+    if op.name == "pto.vsts":
+        return spelling.distribution(module.header(op)).startswith(("-", "NORM"))
+    if facts.lanes == "across" and op.name != "pto.vdup":
+        return True
+    users = op.results[0].users if op.results and depth else []
+    hands_on = op.name == "pto.vlds" or (facts.lanes == "each" and op.name != "pto.vcvt")
+    return hands_on and any(_every_lane_matters(module, user, depth - 1) for user in users[:2])
 
 
 def _lanes_that_matter(module: Module, op: Op) -> list[Lanes] | None:

@@ -43,11 +43,16 @@ def result_place(module: Module, value: Value, handle: Handle, numbers: Numbers)
     if address:
         start = MemoryRegion(handle.space, None, numbers.number(address), element, ())
         return _tile(start, handle) if handle.kind == "tile" else start
-    if not sources or _OWN_BUFFER.match(op.name):
-        return outside_place(value, handle, numbers, separate=bool(_OWN_BUFFER.match(op.name)))
+    if not sources or has_own_buffer(op):
+        return outside_place(value, handle, numbers, separate=has_own_buffer(op))
     source = numbers.place(sources[0])
     place = _view(module, op, source, handle, numbers) if source.axes is not None else None
     return place or source.anywhere()
+
+
+def has_own_buffer(op: Op) -> bool:
+    """Whether its result, if that has no address, shares no bytes with any other."""
+    return bool(_OWN_BUFFER.match(op.name))
 
 
 def _address(module: Module, op: Op) -> Value | None:

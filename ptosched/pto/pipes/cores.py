@@ -1,12 +1,11 @@
 """Which kind of core runs an op. In a function with sections, each core skips the other's."""
 
 from ptosched.ir.ops import Op
-from ptosched.pto.pipes.pipetable import Core
+from ptosched.pto.pipes.pipetable import CORES, Core
 from ptosched.pto.semantics.levels import kernel_kind
 from ptosched.pto.syntax.module import Module
 
 SECTIONS: dict[str, Core] = {"pto.section.cube": "cube", "pto.section.vector": "vector"}
-CORES: tuple[Core, ...] = ("cube", "vector")
 
 
 def section_core(op: Op) -> Core | None:

@@ -1,4 +1,4 @@
-"""Which popped tile gives up its slot at each op of a FIFO between cores.
+"""FIFOs between cores, and which popped tile gives up its slot at each of their ops.
 
 On chip, a free gives back the oldest slot that was popped. From global memory, a pop copies into
 a ring of local slots, over the tile that was popped that many pops earlier.
@@ -9,14 +9,17 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.pto.pipes.pipetable import Target
+from ptosched.pto.pipes.pipetable import Core, Target
 from ptosched.pto.semantics.handles import handle_of
 from ptosched.pto.syntax.module import Module
 
+ALLOCS = ("pto.talloc", "pto.talloc_to_aic", "pto.talloc_to_aiv")
+PUSHES = ("pto.tpush", "pto.tpush_to_aic", "pto.tpush_to_aiv")
 POPS = ("pto.tpop", "pto.tpop_from_aic", "pto.tpop_from_aiv")
 FREES = ("pto.tfree", "pto.tfree_from_aic", "pto.tfree_from_aiv")
 _FRONT_END_FIFOS = ("pto.aic_initialize_pipe", "pto.aiv_initialize_pipe")
 RINGS = (*_FRONT_END_FIFOS, "pto.initialize_l2l_pipe", "pto.initialize_l2g2l_pipe")
+_USERS = frozenset([*ALLOCS, *PUSHES, *POPS, *FREES])
 _MAX_QUEUES = 64
 
 Queue = tuple[Value, ...]
@@ -28,6 +31,9 @@ class Fifo(NamedTuple):
     on_chip: bool
     slots: int
     """Those in the consumer's memory."""
+    maker: Op | None = None
+    depth: int = 0
+    """The tiles that each direction holds before a push has to wait."""
 
 
 class Ring(NamedTuple):
@@ -40,7 +46,9 @@ class Ring(NamedTuple):
 
 def rings_of(module: Module, op: Op) -> list[Ring]:
     """Bit 0 of `dir_mask` is a ring towards the vector cores, and bit 1 one towards the cube."""
-    directions, size = (_number(module, op, key) or 0 for key in ("dir_mask", "slot_size"))
+    directions, size = (
+        integer_attribute(module, op, key) or 0 for key in ("dir_mask", "slot_size")
+    )
     spaces = [space for bit, space in ((1, "ub"), (2, "l1")) if directions & bit]
     starts = [value for value in op.operands if module.type_of(value) == "i32"]
     if op.name in _FRONT_END_FIFOS and spaces == ["l1"]:
@@ -49,12 +57,32 @@ def rings_of(module: Module, op: Op) -> list[Ring]:
     return [Ring(space, start, size * _slots(module, op)) for space, start in pairs]
 
 
+def direction_bit(consumer: Core) -> int:
+    return 1 if consumer == "vector" else 2
+
+
+def flag_ids(module: Module, maker: Op) -> range | None:
+    """The cross-core ids that it uses, once ptoas has chosen them: two for each direction."""
+    base = integer_attribute(module, maker, "flag_base")
+    count = 4 if integer_attribute(module, maker, "dir_mask") == 3 else 2
+    return None if base is None else range(base, base + count)
+
+
+def layout(module: Module, maker: Op) -> tuple[int, int | None]:
+    """The slots of each direction, and the bytes of each."""
+    return _depth(module, maker), integer_attribute(module, maker, "slot_size")
+
+
 def _slots(module: Module, maker: Op) -> int:
-    slots = _number(module, maker, "local_slot_num") or _number(module, maker, "slot_num")
-    return slots or (4 if _number(module, maker, "dir_mask") == 3 else 8)
+    return integer_attribute(module, maker, "local_slot_num") or _depth(module, maker)
 
 
-def _number(module: Module, op: Op, key: str) -> int | None:
+def _depth(module: Module, maker: Op) -> int:
+    default = 4 if integer_attribute(module, maker, "dir_mask") == 3 else 8
+    return integer_attribute(module, maker, "slot_num") or default
+
+
+def integer_attribute(module: Module, op: Op, key: str) -> int | None:
     digits = (module.attribute(op, key) or "").split(":")[0].strip()
     return int(digits) if digits.isdecimal() and len(digits) < 10 else None
 
@@ -65,11 +93,11 @@ class Fifos:
         self._target = target
         ops = list(function.walk())
         self._makers = {self._id(op): op for op in ops if op.name in _FRONT_END_FIFOS}
-        self._fifos = {op: self._read_fifo(op) for op in ops if op.name in (*POPS, *FREES)}
+        self._fifos = {op: self._read_fifo(op) for op in ops if op.name in _USERS}
         self._released: dict[Op, dict[Value, None]] = defaultdict(dict)
         self._only_sometimes: set[Op] = set()
         for fifo in dict.fromkeys(self._fifos.values()):
-            users = [op for op, own in self._fifos.items() if own == fifo]
+            users = [op for op in ops if op.name in (*POPS, *FREES) and self._fifos[op] == fifo]
             self._around = {outer for op in users for outer in op.ancestors()}
             try:
                 self._regions(fifo, function, {(): None})
@@ -106,9 +134,11 @@ class Fifos:
         identity: Hashable = handles[0] if handles else (op.name[-3:], self._id(op))
         maker = handles[0].op if handles else self._makers.get(self._id(op))
         on_chip = self._target == "a5" and not (maker and maker.name == "pto.initialize_l2g2l_pipe")
-        if maker is None:
+        if maker is None or maker.name not in RINGS:
             return Fifo(identity, on_chip, 1 if not on_chip else 8)
-        return Fifo(identity, on_chip, _slots(self._module, maker))
+        return Fifo(
+            identity, on_chip, _slots(self._module, maker), maker, _depth(self._module, maker)
+        )
 
     def _regions(self, fifo: Fifo, op: Op, queues: dict[Queue, None]) -> dict[Queue, None]:
         """The queues that there may be after an op with regions."""
@@ -134,7 +164,7 @@ class Fifos:
         for op in block.ops:
             if op in self._around:
                 queues = self._regions(fifo, op, queues)
-            elif self._fifos.get(op) == fifo:
+            elif op.name in (*POPS, *FREES) and self._fifos[op] == fifo:
                 queues = {self._step(fifo, op, queue): None for queue in queues}
             if len(queues) > _MAX_QUEUES:
                 raise _TooManyQueuesError

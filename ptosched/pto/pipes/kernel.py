@@ -6,11 +6,12 @@ from functools import cached_property
 
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory.regions import SCATTERED, UNKNOWN_LENGTH, Use
-from ptosched.pto.pipes import pipetable
-from ptosched.pto.pipes.cores import CORES, section_core
+from ptosched.pto.pipes import exchanges, pipetable
+from ptosched.pto.pipes.cores import declared_core, has_sections, section_core
+from ptosched.pto.pipes.exchanges import CoreFlag, Exchange, FifoOp
 from ptosched.pto.pipes.fifos import FREES, POPS, Fifo, Fifos
 from ptosched.pto.pipes.forms import Form
-from ptosched.pto.pipes.pipetable import ALL, Core, Target
+from ptosched.pto.pipes.pipetable import ALL, CORES, Core, Target
 from ptosched.pto.pipes.signals import Signal, pipes_named, read_signal
 from ptosched.pto.pipes.work import NO_WORK, Step, Work, lettered_uses, unknown_work, work_of
 from ptosched.pto.semantics import control
@@ -37,6 +38,7 @@ class Kernel:
         self._handles: dict[Value, Handle | None] = {}
         self._works: dict[Op, Work] = {}
         self._signals: dict[Op, Signal | None] = {}
+        self._exchanges: dict[Op, Exchange] = {}
         self._targets: dict[Op, tuple[Target, bool]] = {}
         self._summaries: dict[Op, dict[str, list[Use]] | None] = {}
         self._call_depth = 0
@@ -50,6 +52,12 @@ class Kernel:
         if op not in self._signals:
             self._signals[op] = read_signal(self.module, op)
         return self._signals[op]
+
+    def exchange(self, op: Op) -> Exchange | None:
+        if op.name in exchanges.NAMES and op not in self._exchanges:
+            fifos = self._fifos_around(op)
+            self._exchanges[op] = exchanges.read_exchange(self.module, op, self.target(op), fifos)
+        return self._exchanges.get(op)
 
     def work(self, op: Op) -> Work:
         if (work := self._works.get(op)) is None:
@@ -95,14 +103,28 @@ class Kernel:
 
     def core_of(self, op: Op) -> Core | None:
         """By its section, or by what only one kind of core has. None if either may run it."""
+        if callee := self.callee(op):
+            return section_core(op) or declared_core(self.module, callee)
+        exchange = self.exchange(op)
+        if isinstance(exchange, FifoOp) and op.name.endswith(("_aic", "_aiv")):
+            return "vector" if op.name.endswith("_aic") else "cube"
         steps = self.work(op).steps if not op.name.startswith("func.") else ()
         spaces = {use.space for step in steps for use in step.uses} - {"gm"}
         needed = {step.pipe for step in steps} | set(pipes_named(self.signal(op)))
+        if isinstance(exchange, CoreFlag):
+            needed.add(exchange.pipe)
         able = [core for core in CORES if needed <= pipetable.pipes_of(core)]
         if len(able) == 1:
             return section_core(op) or able[0]
         by_memory: Core | None = "vector" if "ub" in spaces else "cube" if spaces else None
         return section_core(op) or by_memory
+
+    def is_mixed(self, function: Op) -> bool:
+        """Whether parts of it are for one kind of core alone: sections, or calls of such code."""
+        if has_sections(function):
+            return True
+        calls = (op for op in function.walk() if self.callee(op))
+        return not declared_core(self.module, function) and any(map(self.core_of, calls))
 
     def origins(self, value: Value) -> list[Value]:
         """The arguments and allocations of which the value may be a view."""
@@ -152,7 +174,7 @@ class Kernel:
         return function if function and function.regions else self._bodies.get(name, function)
 
     def _target(self, op: Op) -> tuple[Target, bool]:
-        function = _function_of(op)
+        function = function_of(op)
         if function not in self._targets:
             named = self.module.target(function)
             device = self.module.inherited_attribute(function, "pto.device-spec") or ""
@@ -178,7 +200,7 @@ class Kernel:
         return self._fifos_around(op).fifo(op)
 
     def _fifos_around(self, op: Op) -> Fifos:
-        function = _function_of(op)
+        function = function_of(op)
         if function not in self._fifos:
             self._fifos[function] = Fifos(self.module, function, self.target(op))
         return self._fifos[function]
@@ -265,7 +287,7 @@ class Kernel:
         return self._summaries.get(function)
 
 
-def _function_of(op: Op) -> Op:
+def function_of(op: Op) -> Op:
     return next((outer for outer in op.ancestors() if outer.name == "func.func"), op)
 
 

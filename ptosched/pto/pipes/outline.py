@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ptosched.ir.ops import Block, Op
-from ptosched.pto.pipes.cores import CORES, SECTIONS, has_sections
+from ptosched.pto.pipes.cores import SECTIONS
 from ptosched.pto.pipes.kernel import Kernel
-from ptosched.pto.pipes.pipetable import ALL, PIPES, Core
+from ptosched.pto.pipes.pipetable import ALL, CORES, PIPES, Core
 from ptosched.pto.pipes.signals import Signal
 from ptosched.pto.pipes.work import Step
 from ptosched.pto.semantics.control import Loop, branch_of, loop_of
@@ -100,8 +100,8 @@ class Site(NamedTuple):
 
 
 def outlines(kernel: Kernel, function: Op) -> "list[Outline]":
-    """One for each kind of core, if the function has sections."""
-    if has_sections(function):
+    """One for each kind of core, if the function is mixed."""
+    if kernel.is_mixed(function):
         return [Outline(kernel, function, core) for core in CORES]
     return [Outline(kernel, function, None)]
 

@@ -13,6 +13,7 @@ Target = Literal["a3", "a5"]
 """A2 and A3 synchronise alike."""
 
 Core = Literal["cube", "vector"]
+CORES: tuple[Core, ...] = ("cube", "vector")
 
 Route = tuple[str, str]
 """The pipe that sets a flag, and the pipe that waits for it."""
@@ -134,6 +135,10 @@ def in_order(target: Target) -> frozenset[str]:
 @cache
 def pipes_of(core: Core) -> frozenset[str]:
     return frozenset(table()["cores"][core]["pipes"])
+
+
+def between_cores() -> Mapping[str, Any]:
+    return dict(table()["between_cores"])
 
 
 def capacity(target: Target, space: str) -> int | None:

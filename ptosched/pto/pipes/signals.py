@@ -18,6 +18,8 @@ class Flag(NamedTuple):
 
 class Barrier(NamedTuple):
     pipe: str
+    drains: tuple[str, ...] = ()
+    """A fence is a barrier on S that waits for these pipes."""
 
 
 class Lock(NamedTuple):
@@ -35,16 +37,21 @@ _SETS = frozenset(["pto.set_flag", "pto.set_flag_dyn", "pto.record_event"])
 _WAITS = frozenset(["pto.wait_flag", "pto.wait_flag_dyn", "pto.wait_event"])
 _BARRIERS = frozenset(["pto.barrier", "pto.pipe_barrier", "pto.barrier_sync"])
 _LOCKS = frozenset(["pto.get_buf", "pto.get_buf_dyn", "pto.rls_buf", "pto.rls_buf_dyn"])
+_FENCE = "pto.fence.barrier_all"
+FENCE_TEXT = f"{_FENCE} #pto.fence_scope<gm>"
+NOTIFY = "pto.comm.tnotify"
 NAMES = _SETS | _WAITS | _BARRIERS | _LOCKS
 _EVENT = re.compile(r"\bEVENT_ID(\d{1,9})\b")
 _NUMBER = re.compile(r"[,=]\s*(-?\d{1,9})\b")
 
 
 def read_signal(module: Module, op: Op) -> Signal | None:
+    if op.name == _FENCE:
+        return Barrier("S", tuple(pipetable.between_cores()["fence_drains"]))
     if op.name not in NAMES:
         return None
     shape = module.shape(op)
-    named = _pipes(shape)
+    named = pipes_in(shape)
     is_flag = op.name in _SETS or op.name in _WAITS
     if len(named) != 1 + is_flag:
         wanted = "two pipes" if is_flag else "one pipe"
@@ -88,7 +95,7 @@ def _pipe_pattern() -> re.Pattern[str]:
     return re.compile(rf"\b(?:VIRTUAL_)?PIPE_(\w+)|\b({'|'.join(pipetable.endpoints())})\b")
 
 
-def _pipes(shape: str) -> list[str]:
+def pipes_in(shape: str) -> list[str]:
     return [pipe or pipetable.endpoints()[word] for pipe, word in _pipe_pattern().findall(shape)]
 
 

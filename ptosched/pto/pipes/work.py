@@ -54,6 +54,8 @@ class Work(NamedTuple):
     """The hardware orders this op's use of the accumulator with the next one's that says so too."""
     long_results: tuple[Value, ...] = ()
     """Those that a V op can read with no barrier, as it cannot catch up with this one."""
+    fractals: int | None = None
+    """Of a product of tiles whose valid shapes are known: the 16 x 16 blocks that it computes."""
 
 
 NO_WORK = Work()
@@ -113,6 +115,7 @@ def _apply(rule: Rule, form: Form, target: Target, sure: bool) -> Work:
         "registers" if in_registers else rule.waiver,
         cube.uses_unit_flag(form.constants, op),
         tuple(tile for tile in form.outs if _is_long(form, tile)),
+        _fractals(form) if steps and steps[0].pipe == "M" else None,
     )
 
 
@@ -155,6 +158,14 @@ def _is_long(form: Form, tile: Value) -> bool:
     is_contiguous = valid[inner] == handle.shape[inner] or valid[outer] == 1
     repeats = -(-valid[0] * valid[1] * handle.element // least["bytes_per_repeat"])
     return is_contiguous and bool(repeats >= least["repeats"])
+
+
+def _fractals(form: Form) -> int | None:
+    shapes = {form.handle(tile).space: form.valid_shape(tile) for tile in form.ins}
+    left, right = shapes.get("l0a", ()), shapes.get("l0b", ())
+    if len(left) != 2 or len(right) != 2 or left[0] is None or right[1] is None:
+        return None
+    return (left[0] // cube.FRACTAL_ROWS) * (right[1] // cube.FRACTAL_ROWS)
 
 
 def _lettered(values: Sequence[Value], letters: str) -> list[tuple[Value, str]]:

@@ -1,11 +1,21 @@
 """Integer constants, and what plain arithmetic makes of them. Checkers may use this too."""
 
+import math
+
 from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.ops import Value
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.control import Loop
 from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
+
+CORE_NUMBERS = {
+    "pto.get_block_idx": Interval(0, math.inf),
+    "pto.get_block_num": Interval(1, math.inf),
+    "pto.get_subblock_idx": Interval(0, 1),
+    "pto.get_subblock_num": Interval(1, 2),
+}
+"""An index is also less than its count (PTOAS, docs/isa/micro-isa/18-special-scalar.md)."""
 
 _MAX_TERMS = 16
 _MAX_FACTOR = 2**63
