@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from sync.mixed_kernels import VEC, mixed, random_halves, search
+from sync.mixed_kernels import ACC, VEC, mixed, random_halves, search
 from sync.small import coded, kernel
 
 import ptosched
@@ -115,6 +115,16 @@ def test_a_flag_between_the_vector_cores_needs_both():
     assert between("drain; st 2", f"only 0 st 0; {meet}; wait MTE2 5; only 1 ld 0") == set()
     assert between("drain; st 2", "only 0 st 0; only 1 ld 0") == {"warning cross-core-race"}
     assert between("drain; st 2", f"only 0 {meet}; wait MTE2 5") == {"error cross-core-hang"}
+
+
+@pytest.mark.parametrize(("mode", "reader", "races"), [(0, 0, True), (1, 0, False), (1, 1, True)])
+def test_the_cube_writes_the_ub_of_one_vector_core(mode, reader, races):
+    move = f"pto.tmov ins(%out : {ACC}) outs(%far : {VEC})"
+    move += f" {{accToVecMode = #pto.acc_to_vec_mode<single_mode_vec{mode}>}}"
+    cube = f"%far = pto.alloc_tile addr = %at0 : {VEC}; {move}"
+    assert bool(between(cube, f"only {reader} st 0", target="a5")) == races
+    signalled = f"{cube}; set FIX 5; set FIX 21", f"wait MTE3 5; only {reader} st 0"
+    assert between(*signalled, target="a5") == set()
 
 
 def test_syncall_orders_the_kinds_of_core_that_it_names():

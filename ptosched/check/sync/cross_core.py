@@ -18,12 +18,14 @@ from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Exchanged, Footprint, Issue, Trace
 from ptosched.check.sync.values import Launch, Seat
 from ptosched.ir.ops import Op
+from ptosched.pto.memory import cube
 from ptosched.pto.pipes import fifos, pipetable
 from ptosched.pto.pipes.cores import declared_core
 from ptosched.pto.pipes.exchanges import CoreFlag, FifoOp
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.pipes.mixed import MixedKernel, paired_fifos, shared_arguments
 from ptosched.pto.pipes.pipetable import CORES, Core
+from ptosched.pto.pipes.signals import NOTIFY
 
 # Budgets count ops run.
 _BUDGET = 12_000
@@ -46,7 +48,7 @@ class Cores:
         programs = {function: Program(kernel, function) for function in mixed}
         self.programs = {core: programs[mixed.half(core)] for core in CORES}
         self.arguments = shared_arguments(kernel, mixed)
-        vector_ops = self._ops_of("vector")
+        vector_ops = self.ops_of("vector")
         self.are_twins = not any(op.name == "pto.get_subblock_idx" for op in vector_ops)
         """Both vector cores run just the same ops on the same addresses."""
         exchanges = [exchange for op in vector_ops if (exchange := kernel.exchange(op))]
@@ -56,7 +58,7 @@ class Cores:
         is_alone = self._target == "a5" and uses and not any(use.split for use in uses)
         self.seats = [CUBE, *(VECTORS[:1] if is_alone and self.are_twins else VECTORS)]
         self.rings: dict[tuple[Op | None, Core], Op] = {}
-        makers = [[op for op in self._ops_of(core) if op.name in fifos.RINGS] for core in CORES]
+        makers = [[op for op in self.ops_of(core) if op.name in fifos.RINGS] for core in CORES]
         for consumer in CORES:
             shared = {op: op for op in makers[0] if op in makers[1]}
             own = ([op for op in ops if op not in shared] for ops in makers)
@@ -75,7 +77,7 @@ class Cores:
                 traces[seat] = machine.run_core(self.programs[seat.kind], atoms, patience, launch)
         return Block(traces, self.rings, self._target)
 
-    def _ops_of(self, core: Core) -> list[Op]:
+    def ops_of(self, core: Core) -> list[Op]:
         program = self.programs[core]
         if not program.is_mixed:
             return program.ops
@@ -103,8 +105,14 @@ class _Search:
         budget = _BUDGET + _BUDGET_PER_OP * self._size
         self.inputs = Inputs(programs, self._run, budget, overdraft=budget)
         ops = [op for program in programs for op in program.ops]
+        cubes, vectors = (self._spaces(core) for core in CORES)
+        self._shared_spaces = {"gm"} | (cubes & vectors)
         self._may_poll = any(op.name in ("pto.comm.twait", "pto.comm.ttest") for op in ops)
         """The cores may order each other through memory, which is not followed."""
+
+    def _spaces(self, core: Core) -> set[str]:
+        ops = (op for op in self._cores.ops_of(core) if not self._kernel.callee(op))
+        return {use.space for op in ops for s in self._kernel.work(op).steps for use in s.uses}
 
     def _run(self, choose: Chooser) -> list[Trace]:
         ops = _WHOLE_RUN if self.inputs.budget > 0 else _SHORTEST_RUN
@@ -128,40 +136,50 @@ class _Search:
 
     def _is_consistent(self, atoms: Atoms) -> bool:
         """False if a core was steered by a number that may have to match one of another core's."""
-        cube, vector = self._cores.programs.values()
+        first, second = self._cores.programs.values()
         for value in atoms.inputs:
-            if value in cube.steering or value in vector.steering:
-                is_own = cube is not vector and value.op is None
+            if value in first.steering or value in second.steering:
+                is_own = first is not second and value.op is None
                 if is_own and value not in self._cores.arguments.values():
                     return False
-        return not atoms.has_guessed_input(cube.steering | vector.steering)
+        return not atoms.has_guessed_input(first.steering | second.steering)
 
     def _races(self, block: Block) -> Iterator[CrossCoreRace]:
-        """The cores share global memory alone."""
         histories: dict[Hashable, dict[tuple[Lane, bool], History]] = defaultdict(dict)
+        for node, touch, memory in self._shared_accesses(block):
+            seat, access, own = node.lane[0], touch.access, histories[memory]
+            for (lane, writes), history in own.items():
+                if (writes or access.writes) and self._can_race(lane[0], seat, access.footprint):
+                    entries = history.since((node.clock or {}).get(lane, 0), access.footprint)
+                    for entry in islice(entries, WINDOW):
+                        yield from self._race(block, lane[0], entry, node, touch)
+            if (node.lane, access.writes) not in own:
+                own[node.lane, access.writes] = History()
+            own[node.lane, access.writes].add(Entry(node.number, node.at, touch))
+
+    def _shared_accesses(self, block: Block) -> Iterator[tuple[Node, Touch, Hashable]]:
+        """The cores share global memory. On the A5 each kind can also write the other's."""
         for node in block.order:
             issue, seat = node.event, node.lane[0]
-            if not isinstance(issue, Issue) or issue.step.op.name.startswith("pto.comm.tnotify"):
+            if not isinstance(issue, Issue) or issue.step.op.name == NOTIFY:
                 continue
-            for access in (a for a in issue.accesses if a.footprint.memory[0] == "gm"):
-                touch, own = Touch(issue, access), histories[access.footprint.memory]
-                for (lane, writes), history in own.items():
-                    if (writes or access.writes) and self._can_race(
-                        lane[0], seat, access.footprint
-                    ):
-                        entries = history.since((node.clock or {}).get(lane, 0), access.footprint)
-                        for entry in islice(entries, WINDOW):
-                            yield from self._race(block, lane[0], entry, node, touch)
-                if (node.lane, access.writes) not in own:
-                    own[node.lane, access.writes] = History()
-                own[node.lane, access.writes].add(Entry(node.number, node.at, touch))
+            for access in issue.accesses:
+                memory = access.footprint.memory
+                if memory[0] not in self._shared_spaces:
+                    continue
+                owners = [seat.subblock if memory[0] == "ub" else 0]
+                if seat == CUBE and memory[0] == "ub":
+                    owners = cube.ub_receivers(self._kernel.constants, issue.step.op)
+                for owner in owners:
+                    yield node, Touch(issue, access), (memory, owner)
 
     def _can_race(self, first: Seat, second: Seat, touched: Footprint) -> bool:
         """Twins would meet wherever they write, with the same data. Each has its part of a slot."""
         if first.kind != second.kind:
             return True
-        buffer = touched.memory[1]
-        return first != second and not self._cores.are_twins and not (buffer and buffer.op)
+        space, buffer = touched.memory
+        is_argument = space == "gm" and not (buffer and buffer.op)
+        return first != second and is_argument and not self._cores.are_twins
 
     def _race(
         self, block: Block, other: Seat, entry: Entry, node: Node, later: Touch

@@ -282,7 +282,8 @@ class _Machine:
             self._trip = Trip(op, number, None, outer)
             self._hand_on(test.arguments, control.handed_on(body) if number else op.operands)
             carried = self.region(test, carried)
-            self._hand_on([*body.arguments, *op.results], control.handed_on(test) * 2)
+            self._hand_on(body.arguments, control.handed_on(test))
+            self._hand_on(op.results, control.handed_on(test))
             condition = test.ops[-1].operands[:1]
             self.trace.decisions[decision] = self.trace.decisions[decision]._replace(outcome=number)
             if not (condition and self._values.is_true(op, condition[0])):

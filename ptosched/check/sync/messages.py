@@ -150,7 +150,7 @@ _LIMITS = {
     Limit.UNKNOWN_LANES: (
         "{count} access(es) in vector scopes touch unknown bytes, and may lack a mem_bar"
     ),
-    Limit.HALF_A_KERNEL: "no other half of this kernel is in the file, so nothing between cores",
+    Limit.HALF_A_KERNEL: "no other half was found, so the cores were not run together",
     Limit.UNPAIRED_FIFO: "which FIFO of the other core this one joins is not known",
     Limit.AMBIGUOUS_FLAG: (
         "unordered pipes share this cross-core id; its sets and waits were paired in issue order"

@@ -20,6 +20,7 @@ from ptosched.check.sync.scopes import Scopes
 from ptosched.check.sync.trace import Issue, Trace
 from ptosched.ir.ops import Op
 from ptosched.pto.memory import cube
+from ptosched.pto.pipes.exchanges import CoreFlag, FifoOp
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.pipes.mixed import mixed_kernel
 from ptosched.pto.pipes.outline import outlines
@@ -104,7 +105,7 @@ def _between_cores(program: Program) -> tuple[list[Finding], list[Gap]]:
     kernel = program.kernel
     mixed = mixed_kernel(kernel, program.function)
     if mixed is None:
-        talks = [op for op in program.ops if kernel.exchange(op)]
+        talks = [op for op in program.ops if isinstance(kernel.exchange(op), CoreFlag | FifoOp)]
         return [], [Gap(op, Limit.HALF_A_KERNEL) for op in talks[:1]]
     found, gaps = check_block(kernel, mixed)
     own = {program.function, *program.ops}

@@ -319,6 +319,17 @@ def write_back(constants: Constants, op: Op, position: int) -> Extent:
     return _formula(packed, [*operands[2:4], setting.operands[0]])
 
 
+def ub_receivers(constants: Constants, op: Op) -> list[int]:
+    """The vector cores into whose UB the cube writes with this op, as far as the text tells."""
+    header = constants.module.header(op)
+    if re.search(r"split_[mn]\b", header):
+        return [0, 1]
+    if constants.module.facts(op).level == "tile":
+        return [1 if "single_mode_vec1" in header else 0]
+    named = (value for value in op.operands if value.name == spelling.clause(header, "dst_mode"))
+    return [core for core in map(constants.constant, named) if core is not None][:1]
+
+
 def uses_unit_flag(constants: Constants, op: Op) -> bool:
     """Whether the hardware orders its use of the accumulator with the next op that says so too."""
     if op.name.endswith("_raw") or op.name.startswith("pto.copy_matrix_cc_to_"):

@@ -3,8 +3,9 @@
 Source: PTOAS, docs/designs/ptoas-tpush-tpop-design.md and vpto-section-sugar.md.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ptosched.ir.ops import Op, Value
@@ -29,16 +30,23 @@ def mixed_kernel(kernel: Kernel, function: Op) -> MixedKernel | None:
     if kernel.is_mixed(function):
         cores = set(map(kernel.core_of, function.walk()))
         return MixedKernel(function, function) if cores >= set(CORES) else None
-    launched = [
-        other
-        for other in kernel.module.all_functions
-        if (other is function or other not in kernel.called) and not kernel.is_mixed(other)
-    ]
-    kinds = {other: _kind(kernel, other) for other in launched}
-    cubes, vectors = ([other for other in launched if kinds[other] == core] for core in CORES)
-    clues = [partial(clue, kernel) for clue in (_peers, _stem, _lowered_fifos, _exchanges)]
-    pairs = (MixedKernel(*pair) for pair in _matched(cubes, vectors, clues))
-    return next((pair for pair in pairs if function in pair), None)
+    return _pairs(kernel).get(function)
+
+
+@lru_cache(maxsize=1)
+def _pairs(kernel: Kernel) -> dict[Op, MixedKernel]:
+    launched = (
+        function for function in kernel.module.all_functions if function not in kernel.called
+    )
+    kinds = {
+        function: _kind(kernel, function) for function in launched if not kernel.is_mixed(function)
+    }
+    cubes, vectors = ([function for function in kinds if kinds[function] == core] for core in CORES)
+    if not (cubes and vectors):
+        return {}
+    clues: list[Callable[[Op], Hashable]] = [_peers(kernel).__getitem__]
+    clues += [partial(clue, kernel) for clue in (_stem, _lowered_fifos, _exchanges)]
+    return {half: MixedKernel(*pair) for pair in _matched(cubes, vectors, clues) for half in pair}
 
 
 def shared_arguments(kernel: Kernel, mixed: MixedKernel) -> dict[Value, Value]:
@@ -79,14 +87,17 @@ def _matched(
     left: list[Op], right: list[Op], clues: Sequence[Callable[[Op], Hashable]]
 ) -> Iterator[tuple[Op, Op]]:
     """Two ops match where they alone have one answer to a clue. The surest clue comes first."""
-    for clue in clues if left and right else ():
-        answers = {op: clue(op) for op in (*left, *right)}
-        for answer in dict.fromkeys(filter(None, answers.values())):
-            ours, theirs = ([op for op in side if answers[op] == answer] for side in (left, right))
-            if len(ours) == len(theirs) == 1:
-                yield ours[0], theirs[0]
-                left = [op for op in left if op is not ours[0]]
-                right = [op for op in right if op is not theirs[0]]
+    for clue in clues:
+        groups: dict[Hashable, tuple[list[Op], list[Op]]] = defaultdict(lambda: ([], []))
+        for side, ops in enumerate((left, right)):
+            for op in ops:
+                groups[clue(op)][side].append(op)
+        pairs = [
+            (a[0], b[0]) for answer, (a, b) in groups.items() if answer and len(a) == len(b) == 1
+        ]
+        yield from pairs
+        matched = {op for pair in pairs for op in pair}
+        left, right = ([op for op in ops if op not in matched] for ops in (left, right))
 
 
 def _kind(kernel: Kernel, function: Op) -> Core | None:
@@ -96,16 +107,18 @@ def _kind(kernel: Kernel, function: Op) -> Core | None:
     return cores.pop() if len(cores) == 1 else None
 
 
-def _peers(kernel: Kernel, function: Op) -> Hashable:
-    """The names of the function and of those whose buffers it imports or that import its own."""
-    module, name = kernel.module, kernel.module.symbol(function)
-    linked = set()
+def _peers(kernel: Kernel) -> dict[Op, Hashable]:
+    """For each function, its name and those of the functions that it shares buffers with."""
+    module, linked = kernel.module, defaultdict[str, set[str]](set)
     for importer in module.all_functions:
         for op in importer.walk():
             if op.name == "pto.import_reserved_buffer":
-                link = {module.symbol(importer), module.symbol(op)}
-                linked |= link if name in link else set()
-    return frozenset(linked)
+                link = module.symbol(importer), module.symbol(op)
+                for name in link:
+                    linked[name].update(link)
+    return {
+        function: frozenset(linked[module.symbol(function)]) for function in module.all_functions
+    }
 
 
 def _stem(kernel: Kernel, function: Op) -> Hashable:
