@@ -4,17 +4,19 @@ $PTOAS_BIN names the ptoas. Each kernel ends each pipeline in one of four ways:
 
   passed   ptoas accepts ptosched's output, and so does `ptosched --check-sync --werror`
   refused  ptoas refuses the kernel in the same pipeline without ptosched
-  racy     the check has findings on the flags that ptosched was given, the author's or ptoas's,
-           or two cores race
+  racy     the check has findings, but only of codes that the kernel had when ptosched got it:
+           under the author's flags or ptoas's, or between cores, where no flag can help
   failed   anything else; the exit status is then 1
 """
 
 import argparse
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -104,17 +106,28 @@ def _blame(pipeline: Pipeline, complaint: Complaint, given: bytes) -> Outcome:
     """Whether what ptosched was `given` has the fault already."""
     if complaint.stage != "check" and (refusal := _complaint("last ptoas", pipeline.last, given)):
         return refusal.outcome("refused")
-    if pipeline.name == "vector":
-        judges_given_flags = complaint.stage == "check"
-    else:
-        if "race between cores" in complaint.message:  # which no flag can mend
-            return complaint.outcome("racy")
-        # --insert-sync only checks a kernel that has flags. The races of any other are its own.
-        has_flags = bool(_SYNCHRONISED.search(_code(given)))
-        judges_given_flags = has_flags and complaint.stage != "last ptoas"
-    if judges_given_flags and (race := _complaint("check of the input", pipeline.check, given)):
-        return race.outcome("racy")
-    return complaint.outcome("failed")
+    found = set()
+    if complaint.stage == "check":
+        found = _findings(pipeline.check, complaint.given)
+    elif complaint.stage == "ptosched" and pipeline.name == "sync":
+        found = _findings((*pipeline.ours, "--werror"), given)
+    inherited = _findings(pipeline.check, given) if found else set()
+    # --insert-sync only checks a kernel that has flags. The races of any other are its own.
+    if pipeline.name == "sync" and not _SYNCHRONISED.search(_code(given)):
+        inherited = {code for code in inherited if code.startswith(("cross-core-", "fifo-"))}
+    if new := found - inherited:
+        message = f"{complaint.message} (new: {', '.join(sorted(new))})"
+        return complaint.outcome("failed")._replace(message=message)
+    return complaint.outcome("racy" if found else "failed")
+
+
+def _findings(command: Sequence[str], text: bytes) -> set[str]:
+    """The codes of the errors and warnings."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        _complaint("check", (*command, "--report=json", f"--report-file={report}"), text)
+        found = json.loads(report.read_bytes())["findings"] if report.exists() else []
+    return {one["code"] for one in found if one["severity"] != "remark"}
 
 
 def _code(text: bytes) -> str:

@@ -76,7 +76,7 @@ def test_a_ptoas_that_refuses_everything_proves_nothing(stand_in):
 
 def test_a_race_under_the_authors_own_flags_is_listed_and_is_no_failure(stand_in):
     done = run_tool(stand_in(), "--only=sync", RACE)
-    assert "sync racy at check of the input" in done.stdout
+    assert "sync racy at ptosched" in done.stdout
     assert "WAR race" in done.stdout
     assert done.returncode == 0
 
@@ -85,6 +85,17 @@ def test_a_race_that_ptosched_leaves_in_is_a_failure(stand_in):
     sync = next(pipelines(str(stand_in()), EXP.read_bytes()))
     places_no_flags = sync._replace(ours=(sys.executable, "-m", "ptosched"))
     assert run_pipeline(places_no_flags, EXP.read_bytes())[:2] == ("failed", "check")
+
+
+def test_a_new_finding_is_not_hidden_by_an_old_one_of_another_code(stand_in):
+    sync = next(pipelines(str(stand_in()), RACE.read_bytes()))
+    assert run_pipeline(sync._replace(ours=("cat",)), RACE.read_bytes()).verdict == "racy"
+    leaves_a_flag = "sed", "s/^ *return/pto.set_flag[<PIPE_V>, <PIPE_S>, <EVENT_ID3>]\\n&/"
+    outcome = run_pipeline(sync._replace(ours=leaves_a_flag), RACE.read_bytes())
+    assert (outcome.verdict, outcome.message.rpartition("(")[2]) == (
+        "failed",
+        "new: flag-left-set)",
+    )
 
 
 def test_wrong_usage_is_named(stand_in, tmp_path):

@@ -15,7 +15,7 @@ from ptosched.check.sync.inputs import Inputs
 from ptosched.check.sync.machine import Patience
 from ptosched.check.sync.numbers import Atoms, Chooser
 from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Exchanged, Footprint, Issue, Trace
+from ptosched.check.sync.trace import Exchanged, Footprint, Issue, Trace, Trip
 from ptosched.check.sync.values import Launch, Seat
 from ptosched.ir.ops import Op
 from ptosched.pto.memory import cube
@@ -107,6 +107,7 @@ class _Search:
         ops = [op for program in programs for op in program.ops]
         cubes, vectors = (self._spaces(core) for core in CORES)
         self._shared_spaces = {"gm"} | (cubes & vectors)
+        self._racing: set[frozenset[Op]] = set()
         self._may_poll = any(op.name in ("pto.comm.twait", "pto.comm.ttest") for op in ops)
         """The cores may order each other through memory, which is not followed."""
 
@@ -186,16 +187,21 @@ class _Search:
     ) -> Iterator[CrossCoreRace]:
         seat, earlier = node.lane[0], entry.touch
         ops = earlier.issue.step.op, later.issue.step.op
-        known = self.findings.get((CrossCoreRace.code, ops[1], ops[0]))
-        if (known and known.sure) or all(self._is_atomic(op) for op in ops):
+        if frozenset(ops) in self._racing or all(self._is_atomic(op) for op in ops):
             return
         if ops[0] is ops[1] and earlier.access.footprint == later.access.footprint:
             return
         met = self._rules.meeting(earlier, later, block.traces[seat].atoms)
-        if met and (met.bytes or seat.kind != other.kind):
-            sure = met.sure and seat.kind != other.kind and not (self._may_poll or block.unpaired)
-            path = _path(block, {other: entry.event, seat: node.at})
-            yield CrossCoreRace(earlier, later, met.bytes, (other, seat), sure=sure, path=path)
+        if not met or not (met.bytes or seat.kind != other.kind):
+            return
+        if met.sure and seat.kind != other.kind:
+            self._racing.add(frozenset(ops))
+        sure = met.sure and seat.kind != other.kind and not (self._may_poll or block.unpaired)
+        path, seats = _path(block, {other: entry.event, seat: node.at}), (other, seat)
+        # Neither comes first. A read is likely meant for the first write, and not the next one.
+        if not earlier.access.writes and _is_first_trip(later.issue.trip):
+            earlier, later, seats = later, earlier, (seat, other)
+        yield CrossCoreRace(earlier, later, met.bytes, seats, sure=sure, path=path)
 
     def _is_atomic(self, op: Op) -> bool:
         return "atomic_add" in self._kernel.module.header(op)
@@ -292,6 +298,10 @@ class _Search:
 
 def _core_of(kernel: Kernel, op: Op) -> Core | None:
     return declared_core(kernel.module, op) or kernel.core_of(op)
+
+
+def _is_first_trip(trip: Trip | None) -> bool:
+    return trip is None or (trip.number == 0 and _is_first_trip(trip.outer))
 
 
 def _is_push(event: Exchanged) -> bool:

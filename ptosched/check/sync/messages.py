@@ -93,7 +93,7 @@ _EXCHANGE_FAULTS: dict[type[ExchangeFault], _Words] = {
     findings.Deadlock: _Words(
         "deadlock between cores: {seat} waits here for {wanted} that comes only after another wait",
         "this is that wait, and what it needs comes only after the first",
-        "post before waiting on one side, or give the FIFO more slots",
+        "have one side give before it waits, or give the FIFO more slots",
     ),
     findings.CounterOverflows: _Words(
         "cross-core id {id} can be set more than {count} times before {seat} takes the first set",
@@ -243,7 +243,7 @@ class Messages:
         setter, waiter = self._outside_scopes(first.step.op), self._outside_scopes(second.step.op)
         before = f"before line {self._module.line(waiter)}"
         if isinstance(race, CrossCoreRace):
-            return _ORDER_CORES
+            return f"{_ORDER_CORES}: the set on {route[0]}, and the wait on {route[1]}"
         if isinstance(race, NotifyOvertakes):
             return f"put {FENCE_TEXT} {before}"
         if isinstance(race, MissingMemBar):
