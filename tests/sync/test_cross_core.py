@@ -42,6 +42,16 @@ def test_the_halves_are_paired_in_every_form(form):
     assert between("push", "pop; pop", form=form) == {"error cross-core-hang"}
 
 
+def test_a_signal_to_the_other_core_and_one_back_order_a_cores_own_pipes():
+    cube = "st 0; set FIX 5; wait MTE2 6; ld 0"
+    assert coded(mixed(cube, "wait MTE2 5; set MTE2 6")) == []
+    assert coded(mixed(cube, "set MTE2 6; wait MTE2 5")) == ["error race"]
+    assert (
+        coded(mixed(f"for c1000 {{; {cube}; MTE2->FIX; }}", "for c1000 {; wait V 5; set V 6; }"))
+        == []
+    )
+
+
 def test_half_a_kernel_proves_no_hang():
     text = re.sub(r"func.func @k_aic.*?return\n}", "", mixed("push", "pop; pop"), flags=re.S)
     assert coded(text) == []

@@ -7,7 +7,7 @@ the graph gives each node a vector clock; nodes that are left over wait for ever
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ptosched.check.sync.trace import Exchanged, Issue, Signalled, Skip, Trace, TripStart
@@ -97,6 +97,30 @@ class Block:
 
     def is_whole(self, seat: Seat) -> bool:
         return self.traces[seat].finished and not self.traces[seat].shortened
+
+    def distinct_traces(self) -> list[Trace]:
+        """Vector cores that do just the same share one."""
+        return list({id(trace): trace for trace in self.traces.values()}.values())
+
+    def news(self, seat: Seat) -> tuple[Trace, dict[int, list[tuple[str, dict[str, int]]]]]:
+        """The part of a core's trace that has run here; and at each wait for another core, the
+        pipe that waits and how many steps of the core's own pipes it then knows to be over."""
+        own = [node for node in self.nodes if node.lane[0] == seat]
+        steps: dict[str, list[int]] = defaultdict(lambda: [0])
+        for node in own:
+            counts = steps[node.lane[1]]
+            counts.append(counts[-1] + int(isinstance(node.event, Issue) and node.is_work))
+        news = defaultdict(list)
+        for node in own:
+            known = (node.post.clock or {}).items() if node.post else ()
+            clock = {pipe: steps[pipe][number] for (core, pipe), number in known if core == seat}
+            if clock:
+                news[node.at].append((node.lane[1], clock))
+        end = min(
+            (node.at for node in own if node.clock is None), default=own[-1].at + 1 if own else 0
+        )
+        trace = self.traces[seat]
+        return replace(trace, events=trace.events[:end], finished=False), news
 
     def totals(self) -> tuple[Counter[Channel], Counter[Channel], dict[Channel, Exchanged]]:
         """The posts and the waits of each counter, left-out trips included, and its last wait."""

@@ -1,15 +1,24 @@
 """Checks a mixed kernel as one cube core and two vector cores that run at once."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ptosched.check.sync import findings, machine
 from ptosched.check.sync.block import CUBE, VECTORS, Block, Channel, Lane, Node
-from ptosched.check.sync.findings import CrossCoreRace, Finding, Gap, Limit, Path, path_between
-from ptosched.check.sync.happens_before import WINDOW, Entry, History
+from ptosched.check.sync.findings import (
+    CrossCoreRace,
+    Finding,
+    Gap,
+    Limit,
+    Path,
+    Race,
+    path_between,
+)
+from ptosched.check.sync.flag_usage import UsageLog
+from ptosched.check.sync.happens_before import WINDOW, Entry, History, Replay
 from ptosched.check.sync.hazards import Rules, Touch
 from ptosched.check.sync.inputs import Inputs
 from ptosched.check.sync.machine import Patience
@@ -47,6 +56,7 @@ class Cores:
         self.kernel = kernel
         programs = {function: Program(kernel, function) for function in mixed}
         self.programs = {core: programs[mixed.half(core)] for core in CORES}
+        self._size = sum(len(program.ops) for program in programs.values())
         self.arguments = shared_arguments(kernel, mixed)
         vector_ops = self.ops_of("vector")
         self.are_twins = not any(op.name == "pto.get_subblock_idx" for op in vector_ops)
@@ -66,6 +76,16 @@ class Cores:
                 shared | paired_fifos(kernel, next(own), next(own), consumer)
             ).items():
                 self.rings[end, consumer] = self.rings[cube_end, consumer] = cube_end
+
+    def inputs(self, run: Callable[[Chooser], list[Trace]]) -> Inputs:
+        budget = _BUDGET + _BUDGET_PER_OP * self._size
+        return Inputs(list(dict.fromkeys(self.programs.values())), run, budget, overdraft=budget)
+
+    def run_next(self, inputs: Inputs, choose: Chooser) -> Block:
+        """Loops are shortened sooner once the budget is spent."""
+        ops = _WHOLE_RUN if inputs.budget > 0 else _SHORTEST_RUN
+        inputs.budget -= self._size // 4  # what even an empty run costs
+        return self.run(Atoms(choose, inputs.hints), Patience(ops=ops + 2 * self._size))
 
     def run(self, atoms: Atoms, patience: Patience) -> Block:
         traces: dict[Seat, Trace] = {}
@@ -88,10 +108,38 @@ class Cores:
 def check_block(kernel: Kernel, mixed: MixedKernel) -> BlockVerdict:
     """Each half asks for it."""
     search = _Search(Cores(kernel, mixed))
-    search.inputs.cover()
-    search.inputs.try_hints()
-    search.inputs.vary(_RUNS)
+    _explore(search.inputs)
     return BlockVerdict(list(search.findings.values()), list(search.gaps.values()))
+
+
+@lru_cache(maxsize=2)
+def ordered_by_round_trips(kernel: Kernel, mixed: MixedKernel) -> set[tuple[Op, Op]]:
+    """Ops of one core that its own flags leave unordered, but that a signal to another core and
+    one back order in every run."""
+    cores = Cores(kernel, mixed)
+    alone, together = set[tuple[Op, Op]](), set[tuple[Op, Op]]()
+
+    def run(choose: Chooser) -> list[Trace]:
+        block = cores.run_next(inputs, choose)
+        for seat in cores.seats:
+            program, (trace, news) = cores.programs[seat.kind], block.news(seat)
+            for found, brought in ((alone, None), (together, news)):
+                rules = Rules(program)
+                rules.mends = False
+                replay = Replay(trace, rules, UsageLog(), seat.kind, brought)
+                races = (race for race in replay.findings.values() if isinstance(race, Race))
+                found.update((race.earlier.issue.step.op, race.op) for race in races)
+        return block.distinct_traces()
+
+    inputs = cores.inputs(run)
+    _explore(inputs)
+    return alone - together
+
+
+def _explore(inputs: Inputs) -> None:
+    inputs.cover()
+    inputs.try_hints()
+    inputs.vary(_RUNS)
 
 
 class _Search:
@@ -100,10 +148,8 @@ class _Search:
         self.gaps: dict[Limit, Gap] = {}
         self._cores, self._kernel = cores, cores.kernel
         programs = list(dict.fromkeys(cores.programs.values()))
-        self._size = sum(len(program.ops) for program in programs)
         self._rules = Rules(programs[0])
-        budget = _BUDGET + _BUDGET_PER_OP * self._size
-        self.inputs = Inputs(programs, self._run, budget, overdraft=budget)
+        self.inputs = cores.inputs(self._run)
         ops = [op for program in programs for op in program.ops]
         cubes, vectors = (self._spaces(core) for core in CORES)
         self._shared_spaces = {"gm"} | (cubes & vectors)
@@ -116,11 +162,9 @@ class _Search:
         return {use.space for op in ops for s in self._kernel.work(op).steps for use in s.uses}
 
     def _run(self, choose: Chooser) -> list[Trace]:
-        ops = _WHOLE_RUN if self.inputs.budget > 0 else _SHORTEST_RUN
-        atoms = Atoms(choose, self.inputs.hints)
-        block = self._cores.run(atoms, Patience(ops=ops + 2 * self._size))
+        block = self._cores.run_next(self.inputs, choose)
+        atoms = block.traces[CUBE].atoms
         self._rules.next_run()
-        self.inputs.budget -= self._size // 4  # what even an empty run costs
         found: list[Finding] = [*self._races(block), *self._counters(block), *self._ends(block)]
         if self._is_consistent(atoms) or len(set(atoms.inputs.values())) == 1:
             found += self._hangs(block, self._is_consistent(atoms))
@@ -133,7 +177,7 @@ class _Search:
         if not all(map(block.is_whole, block.traces)):
             function = self._cores.programs["cube"].function
             self.gaps[Limit.CORES_CUT_SHORT] = Gap(function, Limit.CORES_CUT_SHORT)
-        return list({id(trace): trace for trace in block.traces.values()}.values())
+        return block.distinct_traces()
 
     def _is_consistent(self, atoms: Atoms) -> bool:
         """False if a core was steered by a number that may have to match one of another core's."""

@@ -5,7 +5,7 @@ clock to its destination. Two accesses race if the later one's pipe has not coun
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -67,10 +67,20 @@ class _Raised(NamedTuple):
 
 
 class Replay:
-    """Of one core's part of the trace; `core` is None where the function has no sections."""
+    """Of one core's part of the trace; `core` is None where the function is not mixed.
 
-    def __init__(self, trace: Trace, rules: Rules, usage: UsageLog, core: Core | None) -> None:
-        self._core = core
+    `news` has, by the number of an event, the clocks that other cores bring to pipes there.
+    """
+
+    def __init__(
+        self,
+        trace: Trace,
+        rules: Rules,
+        usage: UsageLog,
+        core: Core | None,
+        news: Mapping[int, list[tuple[str, Clock]]] | None = None,
+    ) -> None:
+        self._core, self._news = core, news or {}
         self.findings: dict[Hashable, Finding] = {}
         self.overflowed = False
         self._trace = trace
@@ -104,6 +114,8 @@ class Replay:
                 self._last_skip[event.loop] = self._at
             elif isinstance(event, Signalled):
                 self._signal(event)
+            for pipe, clock in self._news.get(at, ()):
+                self._learn(pipe, clock)
         for pipe in list(self._unused):
             self._use(pipe)
         self._at = len(self._trace.events)

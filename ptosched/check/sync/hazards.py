@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Set
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
@@ -49,7 +50,10 @@ def kind_of(earlier: Access, later: Access) -> Kind:
 
 
 class Rules:
-    def __init__(self, program: Program) -> None:
+    """`ordered` are earlier and later ops that other cores keep in order."""
+
+    def __init__(self, program: Program, ordered: Set[tuple[Op, Op]] = frozenset()) -> None:
+        self._ordered = ordered
         self._declared_core = cache(partial(declared_core, program.kernel.module))
         self.target = program.kernel.target(program.function)
         self.target_is_assumed = program.kernel.target_is_assumed(program.function)
@@ -101,6 +105,8 @@ class Rules:
         in_accumulator = a.footprint.memory[0] == "l0c"
         same_pipe = first.step.pipe == second.step.pipe
         if not (a.writes or b.writes or (in_accumulator and not same_pipe)):
+            return False
+        if (first.step.op, second.step.op) in self._ordered:
             return False
         if in_accumulator and first.work.unit_flag and second.work.unit_flag:
             return False

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ptosched.check.sync import all_paths, machine
 from ptosched.check.sync.acceptance import is_accepted
 from ptosched.check.sync.all_paths import Observations, Survey
-from ptosched.check.sync.cross_core import check_block
+from ptosched.check.sync.cross_core import check_block, ordered_by_round_trips
 from ptosched.check.sync.fifo_slots import slot_faults
-from ptosched.check.sync.findings import NOT_CHECKED, Finding, Gap, Limit
+from ptosched.check.sync.findings import NOT_CHECKED, Finding, Gap, Limit, Race
 from ptosched.check.sync.flag_usage import FlagUsage, UsageLog
 from ptosched.check.sync.happens_before import Replay
 from ptosched.check.sync.hazards import Rules
@@ -22,7 +22,7 @@ from ptosched.ir.ops import Op
 from ptosched.pto.memory import cube
 from ptosched.pto.pipes.exchanges import CoreFlag, FifoOp
 from ptosched.pto.pipes.kernel import Kernel
-from ptosched.pto.pipes.mixed import mixed_kernel
+from ptosched.pto.pipes.mixed import MixedKernel, mixed_kernel
 from ptosched.pto.pipes.outline import outlines
 from ptosched.pto.pipes.pipetable import ALL, CORES, Core
 from ptosched.pto.pipes.work import Step
@@ -70,19 +70,16 @@ class Verdict(NamedTuple):
 
 
 def check(kernel: Kernel, function: Op) -> Verdict:
-    per_core = outlines(kernel, function)
-    search = _Search(Program(kernel, function))
-    search.inputs.cover()
-    if unseen := search.unseen():
-        search.observations.add(machine.out_of_turn(search.program, unseen))
-    survey = all_paths.survey(per_core, search.observations, search.rules)
-    if not search.has_error():
-        search.look_into(survey)
+    program, mixed = Program(kernel, function), mixed_kernel(kernel, function)
+    search, survey = _search(program, Rules(program))
+    has_race = survey.suspects or any(type(found) is Race for found in search.findings.values())
+    if mixed and has_race and (ordered := ordered_by_round_trips(kernel, mixed)):
+        search, survey = _search(program, Rules(program, ordered))
     if not search.has_error():
         for suspect in survey.suspects:
             search.findings.setdefault(suspect.key, suspect)
     steps, unseen = search.steps, search.unseen()
-    shared, shared_gaps = _between_cores(search.program)
+    shared, shared_gaps = _between_cores(program, mixed)
     gaps = [*_reading_gaps(search.program), *search.gaps(survey, unseen), *shared_gaps]
     silenced = [gap for gap in gaps if gap.warns and search.rules.accepts(NOT_CHECKED, gap.op)]
     verdict = Verdict(
@@ -100,10 +97,21 @@ def check(kernel: Kernel, function: Op) -> Verdict:
     return verdict.with_findings([*search.findings.values(), *shared])
 
 
-def _between_cores(program: Program) -> tuple[list[Finding], list[Gap]]:
+def _search(program: Program, rules: Rules) -> "tuple[_Search, Survey]":
+    per_core = outlines(program.kernel, program.function)
+    search = _Search(program, rules)
+    search.inputs.cover()
+    if unseen := search.unseen():
+        search.observations.add(machine.out_of_turn(program, unseen))
+    survey = all_paths.survey(per_core, search.observations, rules)
+    if not search.has_error():
+        search.look_into(survey)
+    return search, survey
+
+
+def _between_cores(program: Program, mixed: MixedKernel | None) -> tuple[list[Finding], list[Gap]]:
     """Of what the check of the whole block finds, that which is in this half."""
     kernel = program.kernel
-    mixed = mixed_kernel(kernel, program.function)
     if mixed is None:
         talks = [op for op in program.ops if isinstance(kernel.exchange(op), CoreFlag | FifoOp)]
         return [], [Gap(op, Limit.HALF_A_KERNEL) for op in talks[:1]]
@@ -146,9 +154,9 @@ def _fullness(trace: Trace) -> tuple[int, int]:
 
 
 class _Search:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, rules: Rules) -> None:
         self.program = program
-        self.rules = Rules(program)
+        self.rules = rules
         self.observations = Observations(program)
         self.usage = UsageLog()
         self.findings: dict[Hashable, Finding] = {}
