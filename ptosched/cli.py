@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _DETAILS = ("edges", "timeline", "pressure")
 _GROUPS = {
-    "Scheduling": "sched unroll remat effort relaxed_memory model",
+    "Scheduling": "sched unroll fuse remat effort relaxed_memory model",
     "Estimates": "arg blocks",
     "Pipe synchronisation (PTO)": "insert_sync check_sync",
     "CTRL state (PTO)": "expand_mad optimize_ctrl validate_emission",
@@ -84,6 +84,7 @@ _flag = partial(click.option, is_flag=True)
     help="'on' reorders; 'analyze' changes nothing, and says what 'on' would gain. Default: off.",
 )
 @_flag("--unroll", help="Also unroll inner vector loops, and interleave their iterations.")
+@click.option("--fuse/--no-fuse", default=True, help="Fuse the loops and scopes of vector code.")
 @click.option("--remat/--no-remat", default=True, help="Recompute values to free registers.")
 @click.option(
     "--effort",

@@ -15,7 +15,6 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from statistics import median, quantiles
-from typing import Any
 
 from ptosched.ir.diagnostics import Log
 from ptosched.passes.vector.describe import Describer
@@ -53,11 +52,17 @@ _BY_CLASS = {
 _BY_NAME = ("VSUB", "VMULS", "VMIN", "VMAXS", "VMINS", "VSHRS", "VCMIN", *_BY_CLASS.values())
 
 
-class _Program:
-    """A flow as VfSimulator's instructions, each with a result of its own."""
+Instructions = list[dict[str, object]]
+
+
+class Program:
+    """A flow as VfSimulator's instructions, each with a result of its own.
+
+    VfSimulator has no `mem_bar` that orders accesses, so each begins a new one of the `phases`.
+    """
 
     def __init__(self, flow: Flow) -> None:
-        self.instructions: list[dict[str, object]] = []
+        self.phases: list[Instructions] = [[]]
         self.has_stand_ins = False
         self._sources: dict[Reg, list[str]] = {}
         self._run(flow)
@@ -77,12 +82,15 @@ class _Program:
     def _add(self, instr: Instr) -> None:
         sources = [*{name: None for reg in instr.uses for name in self._sources.get(reg, ())}]
         kind, name = instr.sched_class, instr.name.removeprefix("pto.").upper()
-        if kind.slots and kind.reserves[0].resource != "scalar":
+        if instr.order is Order.FENCE:
+            self.phases.append([])
+            self._sources.clear()
+        elif kind.slots and kind.reserves[0].resource != "scalar":
             self.has_stand_ins |= name not in _BY_NAME or kind.name not in _BY_CLASS
             op = name if name in _BY_NAME else _BY_CLASS[kind.like or kind.name]
-            result = f"{'mem' if op == 'VSTS' else 'V'}{len(self.instructions)}"
+            result = f"{'mem' if op == 'VSTS' else 'V'}{len(self.phases[-1])}"
             reads = ["memIn"] if op == "VLDS" else sources
-            self.instructions.append({"type": "inst", "op": op, "src": reads, "dst": [result]})
+            self.phases[-1].append({"type": "inst", "op": op, "src": reads, "dst": [result]})
             sources = [result]
         values = (reg for reg in instr.defs if reg.pressure_set in ("vector", "predicate"))
         self._sources.update(dict.fromkeys(values, sources))
@@ -100,8 +108,11 @@ def _flows(path: str) -> Iterator[Flow]:
                 yield scope.flow
 
 
-def _their_cycles(simulator: Any, program: _Program) -> int | None:
-    loop = {"type": "loop", "iters": 1, "unroll": 1, "body": program.instructions}
+def their_cycles(checkout: str, instructions: Instructions) -> int | None:
+    if checkout not in sys.path:
+        sys.path.insert(0, checkout)
+    simulator = import_module("api.simulator_costmodel").CoreVfCostModel
+    loop = {"type": "loop", "iters": 1, "unroll": 1, "body": instructions}
     payload = {"dtype": "fp32", "params": {"max_cycles": 200_000}, "program": [loop]}
     with tempfile.TemporaryDirectory() as logs, contextlib.redirect_stdout(io.StringIO()):
         try:
@@ -111,14 +122,12 @@ def _their_cycles(simulator: Any, program: _Program) -> int | None:
 
 
 def main(checkout: str, paths: list[str]) -> None:
-    sys.path.insert(0, checkout)
-    simulator = import_module("api.simulator_costmodel").CoreVfCostModel
     model = load_model("a5", MODELS)
     errors: dict[bool, list[float]] = {False: [], True: []}
     for path in paths:
         for flow in _flows(path):
-            program, ours = _Program(flow), OutOfOrderFlow(flow, model).cycles({})
-            theirs = _their_cycles(simulator, program)
+            program, ours = Program(flow), OutOfOrderFlow(flow, model).cycles({})
+            theirs = their_cycles(checkout, program.phases[0])
             print(f"{Path(path).name}: {ours}, against {theirs}")
             errors[program.has_stand_ins] += [abs(ours / theirs - 1)] if theirs else []
     for what, found in ("all scopes", errors[False] + errors[True]), ("no stand-in", errors[False]):

@@ -16,6 +16,7 @@ class Options:
 
     sched: Mode = "off"
     unroll: bool = False
+    fuse: bool = True
     remat: bool = True
     effort: int = 1
     relaxed_memory: bool = False

@@ -8,12 +8,16 @@ from ptosched.check.vector import find_fault
 from ptosched.check.vector.faults import LostOp, SwappedAccesses
 from ptosched.ir.source import Source
 from ptosched.passes.vector import reorder
+from ptosched.passes.vector.unroll import unrolled
+from ptosched.pto.analysis.integers import Integers
+from ptosched.pto.semantics.control import loop_of
 from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.rewriter import Names
 
 
 def fault(old, new, factor=None, arguments=""):
     before, after = (Module(Source("k.pto", kernel(body, arguments))) for body in (old, new))
-    factors = {before.locate(op): factor for op in before.ops() if op.name == "scf.for" and factor}
+    factors = {before.id(op): factor for op in before.ops() if op.name == "scf.for" and factor}
     return find_fault(before, before.functions[0], after, after.functions[0], factors)
 
 
@@ -79,6 +83,16 @@ def test_interleaved_trips_pass():
 )
 def test_a_wrong_unrolling_is_a_fault(old, new):
     assert fault(old, new, factor=2, arguments="%n: index")
+
+
+def test_trips_after_the_loop_have_their_own_copies_of_what_no_trip_changes():
+    module = Module(
+        Source("k.pto", kernel(loop(mask("%m", "PAT_H") + COPY.replace("%all", "%m"), trips=5)))
+    )
+    counted = next(filter(None, map(loop_of, module.ops())))
+    after = module.reread(unrolled(Integers(module), counted, 2, Names(module.source)))
+    factors = {module.id(counted.op): 2}
+    assert not find_fault(module, module.functions[0], after, after.functions[0], factors)
 
 
 def test_trips_may_not_mix_where_one_reads_what_the_last_wrote():

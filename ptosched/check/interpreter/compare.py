@@ -63,7 +63,9 @@ def describe(difference: Difference) -> str:
 class Reference:
     """The runs of the old version, which are kept for as many new ones as are compared with it."""
 
-    def __init__(self, kernel: Kernel, function: Op) -> None:
+    def __init__(self, kernel: Kernel, function: Op, forces: bool = True) -> None:
+        """`forces` needs new versions that were rewritten from the old one's text."""
+        self._forces = forces
         self._old = Runnable(kernel, function)
         self._runs: list[tuple[Inputs, Limits, Core]] = []
         self._limits = [Limits(_OPS_A_RUN), *(Limits(_OPS_A_RUN, n) for n in _SHORT_LOOPS)]
@@ -101,7 +103,7 @@ class Reference:
             if not self._has_inputs:
                 break
         tried: set[Block] = set()
-        for _ in range(_MOST_FORCED_RUNS):
+        for _ in range(_MOST_FORCED_RUNS if self._forces else 0):
             op = next((op for op in self.unreached() if op.block not in tried), None)
             if op is None:
                 break

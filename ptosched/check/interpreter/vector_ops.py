@@ -8,7 +8,13 @@ from ptosched.check.interpreter.core import Core
 from ptosched.check.interpreter.machine import CannotRunError, Values
 from ptosched.check.interpreter.memory import fingerprint
 from ptosched.ir.affine import Affine
-from ptosched.pto.memory.lanes import COUNTED_MASKS, PATTERN_MASKS, REGISTER_BYTES
+from ptosched.pto.memory.lanes import (
+    COUNTED_MASKS,
+    MASK_LOGIC,
+    PATTERN_MASKS,
+    REGISTER_BYTES,
+    pattern_lanes,
+)
 from ptosched.pto.memory.regions import MemoryRegion
 from ptosched.pto.semantics.ops import access_of
 from ptosched.pto.syntax import spelling
@@ -22,6 +28,11 @@ class VectorOp(AnyOp):
             return self._mask()
         if op.name in ("pto.vlds", "pto.vsts"):
             return self._access()
+        if op.name in MASK_LOGIC and len(op.operands) == 3:
+            return lambda core, values: values.update(
+                (result, vectors.combined(op.name, *(values[value] for value in op.operands)))
+                for result in op.results
+            )
         if facts.view:
             return lambda core, values: values.__setitem__(op.results[0], values[op.operands[0]])
         types = [module.type_of(value) for value in (*op.operands, *op.results)]
@@ -70,8 +81,11 @@ class VectorOp(AnyOp):
     def _mask(self) -> Effect | None:
         op = self.op
         if op.name in PATTERN_MASKS:
-            mask = vectors.pattern_mask(self.module.header(op), PATTERN_MASKS[op.name])
-            return (lambda core, values: values.__setitem__(op.results[0], mask)) if mask else None
+            lanes = pattern_lanes(self.module.header(op), PATTERN_MASKS[op.name])
+            if lanes is None:
+                return None
+            mask = vectors.first_lanes(lanes, PATTERN_MASKS[op.name])
+            return lambda core, values: values.update(dict.fromkeys(op.results, mask))
         width = COUNTED_MASKS[op.name]
 
         def count(core: Core, values: Values) -> None:

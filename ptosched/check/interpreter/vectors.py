@@ -9,14 +9,13 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import repeat
 
-from ptosched.check.interpreter.memory import LocalMemory, fingerprint
-from ptosched.pto.memory.lanes import REGISTER_BYTES
+from ptosched.check.interpreter.memory import LocalMemory, fingerprint, of_text
+from ptosched.pto.memory.lanes import MASK_LOGIC, REGISTER_BYTES
 
 Register = list[int]
 
 ZERO = 0
 _SPREAD = 1 << 20
-_PATTERN = re.compile(r"PAT_(?:VL(\d+)|(ALLF|ALL|H|Q))\"")
 _PARTS = {"EVEN": 0, "ODD": 1, "P0": 0, "P1": 1, "P2": 2, "P3": 3}
 _SIZED = re.compile(r"(BRC|UNPK|US|1PT|PK|PK4|NORM)(?:_B(\d+))?")
 
@@ -32,12 +31,13 @@ def first_lanes(count: int, lane_bytes: int) -> Register:
     return mask
 
 
-def pattern_mask(header: str, lane_bytes: int) -> Register | None:
-    found, lanes = _PATTERN.search(header), REGISTER_BYTES // lane_bytes
-    if not found:
-        return None
-    named = {"ALL": lanes, "ALLF": 0, "H": lanes // 2, "Q": lanes // 4}
-    return first_lanes(int(found[1]) if found[1] else named[found[2]], lane_bytes)
+def combined(name: str, left: Register, right: Register, gate: Register) -> Register:
+    """A `pand`, a `por` or a `pxor`. Lanes that the gate has off are off."""
+    logic = MASK_LOGIC[name]
+    return [
+        logic(a, b) & on if {a, b, on} <= {0, 1} else on and fingerprint(of_text(name), a, b, on)
+        for a, b, on in zip(left, right, gate, strict=True)
+    ]
 
 
 def lanewise(key: int, sources: Sequence[Register], mask: Register | None, width: int) -> Register:

@@ -69,13 +69,14 @@ class Verdict(NamedTuple):
         return [flag for flag in self.flags if flag.implied and flag.route[0] != "S"]
 
 
-def check(kernel: Kernel, function: Op) -> Verdict:
+def check(kernel: Kernel, function: Op, past_errors: bool = False) -> Verdict:
+    """`past_errors` goes on after an error, for a pass that compares two versions' findings."""
     program, mixed = Program(kernel, function), mixed_kernel(kernel, function)
-    search, survey = _search(program, Rules(program))
+    search, survey = _search(program, Rules(program), past_errors)
     has_race = survey.suspects or any(type(found) is Race for found in search.findings.values())
     if mixed and has_race and (ordered := ordered_by_round_trips(kernel, mixed)):
-        search, survey = _search(program, Rules(program, ordered))
-    if not search.has_error():
+        search, survey = _search(program, Rules(program, ordered), past_errors)
+    if past_errors or not search.has_error():
         for suspect in survey.suspects:
             search.findings.setdefault(suspect.key, suspect)
     steps, unseen = search.steps, search.unseen()
@@ -97,14 +98,14 @@ def check(kernel: Kernel, function: Op) -> Verdict:
     return verdict.with_findings([*search.findings.values(), *shared])
 
 
-def _search(program: Program, rules: Rules) -> "tuple[_Search, Survey]":
+def _search(program: Program, rules: Rules, past_errors: bool) -> "tuple[_Search, Survey]":
     per_core = outlines(program.kernel, program.function)
     search = _Search(program, rules)
     search.inputs.cover()
     if unseen := search.unseen():
         search.observations.add(machine.out_of_turn(program, unseen))
     survey = all_paths.survey(per_core, search.observations, rules)
-    if not search.has_error():
+    if past_errors or not search.has_error():
         search.look_into(survey)
     return search, survey
 

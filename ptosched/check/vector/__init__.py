@@ -15,12 +15,11 @@ from ptosched.check.vector.overlap import swapped_conflict
 from ptosched.check.vector.replay import Mismatch, Replay
 from ptosched.check.vector.terms import Terms
 from ptosched.ir.ops import Op
-from ptosched.ir.source import Location
-from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.module import Module, OpId
 
 
 def find_fault(
-    before: Module, old: Op, after: Module, new: Op, factors: Mapping[Location, int]
+    before: Module, old: Op, after: Module, new: Op, factors: Mapping[OpId, int]
 ) -> Fault | None:
     """`factors` are the scheduler's claims: by how much it has unrolled each loop of `old`."""
     terms = Terms()

@@ -17,12 +17,11 @@ from ptosched.check.vector.overlap import Epoch, displaced, touch
 from ptosched.check.vector.terms import Terms
 from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.ir.source import Location
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.control import Loop, loop_of
 from ptosched.pto.semantics.ops import offset_unit
 from ptosched.pto.syntax import spelling
-from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.module import Module, OpId
 
 _NO_MEANING = re.compile(r",\s*ptosched\.copy = \d+ : i32|ptosched\.copy = \d+ : i32,?|\s+")
 _INTEGER_WORDS = re.compile(r"nsw|nuw|exact")
@@ -46,7 +45,7 @@ class Replay:
         self,
         module: Module,
         terms: Terms,
-        factors: Mapping[Location, int],
+        factors: Mapping[OpId, int],
         expected: "Replay | None" = None,
     ) -> None:
         self._module, self._terms, self._factors = module, terms, factors
@@ -184,7 +183,7 @@ class Replay:
     def _for(self, loop: Loop, operands: list[int]) -> list[int]:
         """The loop, or what unrolling it by the claimed factor has to give."""
         terms, (lower, upper, step, *carried) = self._terms, operands
-        factor = self._factors.get(self._module.locate(loop.op), 1) if self._factors else 1
+        factor = self._factors.get(self._module.id(loop.op), 1) if self._factors else 1
         if factor == 1:
             return self._loop(loop, [lower, upper, step], carried, [None])
         kind, bits = self._module.type_of(loop.counter), terms.bits(step) or 64

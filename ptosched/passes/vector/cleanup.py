@@ -19,6 +19,7 @@ from collections.abc import Hashable
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.ir.source import Source
 from ptosched.passes.vector.describe import Describer
+from ptosched.pto.memory.lanes import PATTERN_MASKS, REDUCTIONS, pattern_lanes
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.control import loop_of
 from ptosched.pto.syntax import spelling
@@ -124,3 +125,40 @@ class Cleanup:
             return number, written
         kept = self._merged.get(value.op) if value.op else None
         return kept.results[value.index] if kept else value
+
+
+def regrouped_reductions(describer: Describer, scope: Op) -> int:
+    """The most reductions that ptoas would make into one, which rounds differently.
+
+    It turns `(a + vcadd x) + vcadd y` into `vcadd (x + y) + a`, if the sums have one mask
+    (VPTOCombineReductions.cpp). So no rewrite may bring reductions together in that way.
+    """
+    trees: dict[Op, tuple[int, int]] = {}
+    """For each op at the root of such a tree: its reductions, and its other leaves."""
+    for op in scope.walk():
+        if op.name not in REDUCTIONS or len(op.operands) != 3:
+            continue
+        reductions = others = 0
+        for source in (value.op for value in op.operands[:2]):
+            if source and source.name in REDUCTIONS[op.name]:
+                reductions += 1
+            elif not source or source.name != op.name:
+                others += 1
+            elif source in trees and _mask_key(describer, source) == _mask_key(describer, op):
+                reductions, others = reductions + trees[source][0], others + trees[source][1]
+            else:
+                break
+        else:
+            if others <= 1:
+                trees[op] = reductions, others
+    return max((count for count, _ in trees.values() if count > 1), default=0)
+
+
+def _mask_key(describer: Describer, op: Op) -> Hashable:
+    """The same for two ops whose masks ptoas may come to see as one."""
+    module, maker = describer.module, op.operands[-1].op
+    if maker is None:
+        return op.operands[-1]
+    if maker.name in PATTERN_MASKS:
+        return maker.name, pattern_lanes(module.header(maker), PATTERN_MASKS[maker.name])
+    return maker.name, "".join(module.shape(maker).split())

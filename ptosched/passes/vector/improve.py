@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptosched.ir.ops import Op
-from ptosched.ir.source import Location
 from ptosched.passes.vector import unroll
+from ptosched.passes.vector.cleanup import regrouped_reductions
 from ptosched.passes.vector.remat import recomputed
 from ptosched.passes.vector.reorder import Plan
 from ptosched.passes.vector.scope import Scope
 from ptosched.passes.vector.versions import Versions
 from ptosched.pto.semantics.control import Loop, loop_of
+from ptosched.pto.syntax.module import OpId
 from ptosched.pto.syntax.rewriter import Names, Rewriter
 from ptosched.sched.search.result import Rewrite
-from ptosched.sched.timing.flow import Repeat, weighted
 
 _REMAT_ROUNDS = 12
 # Of the search's budget, what a factor gets while it is only being compared with others.
@@ -99,14 +99,19 @@ class Improver:
             return
         module, integers = self._original.module, self._original.describer.integers
         scope = self._charged(self.versions.excerpt())
-        rated = self._rate(scope, ())
+        rated, regrouped = self._rate(scope, ()), regrouped_reductions(scope.describer, scope.op)
         for loop in inner:
             reason = unroll.obstacle(integers, loop)
             if not reason and self._work <= 0:
                 reason = "the budget for this scope is used up; raise --effort"
-            before, place = rated, module.locate(loop.op)
+            before, place = rated, module.id(loop.op)
             done = tuple(rewrite for rewrite in rated.rewrites if rewrite.kind == "unroll")
             for trial, rewrites in () if reason else self._unrollings(scope, place, done):
+                if regrouped_reductions(trial.describer, trial.op) > regrouped:
+                    reason = (
+                        "ptoas would regroup the reductions of its trips, and round differently"
+                    )
+                    continue
                 candidate = self._rate(trial, rewrites)
                 if not (
                     _pays(candidate.plan, rated.plan) and _is_robust(candidate.plan, before.plan)
@@ -146,11 +151,11 @@ class Improver:
         return self._with_clones(Version(plan, rewrites), _TRIAL_SHARE)
 
     def _unrollings(
-        self, scope: Scope, place: Location, done: tuple[Rewrite, ...]
+        self, scope: Scope, place: OpId, done: tuple[Rewrite, ...]
     ) -> Iterator[tuple[Scope, tuple[Rewrite, ...]]]:
         """By each factor; and where that leaves no loop, those of the loop around it as well."""
         module, integers = scope.module, scope.describer.integers
-        loop = next((loop for loop in _loops(scope) if module.locate(loop.op) == place), None)
+        loop = next((loop for loop in _loops(scope) if module.id(loop.op) == place), None)
         if loop is None or unroll.obstacle(integers, loop):
             return
         for factor in unroll.factors(integers, loop):
@@ -165,7 +170,7 @@ class Improver:
             yield trial, rewrites
             outer: Op | None = loop.op.parent
             if fully and outer:
-                yield from self._unrollings(trial, module.locate(outer), rewrites)
+                yield from self._unrollings(trial, module.id(outer), rewrites)
 
 
 def _loops(scope: Scope) -> Iterator[Loop]:
@@ -178,8 +183,7 @@ def _pays(candidate: Plan, current: Plan) -> bool:
 
 def _is_robust(candidate: Plan, current: Plan) -> bool:
     """Whether the gain does not rest on the assumed count of a loop."""
-    loops = (part for part, _ in weighted(current.scope.flow) if isinstance(part, Repeat))
-    if candidate.cost.excess != current.cost.excess or all(x.trips is not None for x in loops):
+    if candidate.cost.excess != current.cost.excess or not current.scope.has_run_time_counts:
         return True
     return all(
         candidate.clock.with_trips(trips).cycles(candidate.orders)

@@ -1,5 +1,6 @@
 """--sched=analyze and --sched=on for VPTO."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,20 +11,24 @@ from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Location, Source
 from ptosched.passes.vector.describe import Describer
+from ptosched.passes.vector.fusion import foreign_op, has_work
 from ptosched.passes.vector.improve import Improver, Version
+from ptosched.passes.vector.reorder import Plan
 from ptosched.passes.vector.scope import Scope
 from ptosched.passes.vector.selection import TARGET, scopes_of, select
+from ptosched.passes.vector.versions import Fused, Versions
 from ptosched.pto.syntax.module import Module
 from ptosched.pto.syntax.rewriter import Names, Rewriter
-from ptosched.sched.model import Model
 from ptosched.sched.model_file import load_model
 from ptosched.sched.regions import Coverage
 from ptosched.sched.search.result import (
     BlockResult,
     FunctionResult,
+    Rewrite,
     ScheduleSection,
     ScopeResult,
     Timed,
+    TimedInTurn,
 )
 
 MODELS = Path(__file__).parents[2] / "pto" / "models"
@@ -37,31 +42,58 @@ class Schedule:
     effort: int = 1
     unroll: bool = False
     remat: bool = True
+    fuse: bool = True
 
     def run(self, module: Module, log: Log) -> Outcome:
+        functions = select(module, log, self.apply)
+        if log.failed or not functions:
+            return Outcome(module.source)
         model = load_model(self.model or TARGET, MODELS)
         if model.target not in ("", TARGET):
             raise InputError(
                 Location(self.model or ""), f"this model is for {model.target}, not {TARGET}"
             )
-        functions = select(module, log, self.apply)
-        if log.failed or not functions:
-            return Outcome(module.source)
-        describer, names = Describer(module, model), Names(module.source)
+        given = Describer(module, model)
+        fused = _fused(given, functions if self.fuse else [], log)
+        describer = given if fused.module is module else Describer(fused.module, model)
+        names = Names(fused.module.source)
         improved = {
             function: [
                 Improver(Scope(describer, op), names, self.effort, self.remat, self.unroll)
-                for op in scopes_of(module, function)
+                for op in scopes_of(fused.module, function)
             ]
-            for function in functions
+            for old, function in zip(module.all_functions, fused.module.all_functions, strict=True)
+            if old in functions
         }
-        source = _checked(module, improved, log) if self.apply else module.source
-        results = [_result(module, model, *entry) for entry in improved.items()]
-        for function, result in zip(improved, results, strict=True):
-            for op, scope in zip(scopes_of(module, function), result.scopes, strict=True):
+        source = _checked(fused.module, improved, log) if self.apply else module.source
+        results = []
+        for function, scopes in zip(functions, improved.values(), strict=True):
+            results.append(_result(given, function, scopes, fused))
+            for improver, scope in zip(scopes, results[-1].scopes, strict=True):
                 if self.apply:
-                    _warn_of_excess(module.locate(op), scope, log)
+                    _warn_of_excess(fused.module.locate(improver.input.scope.op), scope, log)
         return Outcome(source, [ScheduleSection(self.apply, results)])
+
+
+def _fused(describer: Describer, functions: Sequence[Op], log: Log) -> Fused:
+    module, hopeful = describer.module, defaultdict[Op, list[Op]](list)
+    rewrites: dict[Op, list[Rewrite]] = {function: [] for function in functions}
+    for function in functions:
+        scopes = scopes_of(module, function)
+        for scope in scopes if has_work(scopes) else ():
+            if op := foreign_op(module, scope):
+                reason = f"not fused: its scope has a '{op.name}'"
+                rewrites[function].append(Rewrite("not-fused", module.line(op), reason))
+            elif not any(outer in scopes for outer in scope.ancestors()):
+                hopeful[function].append(scope)
+    if not hopeful:
+        return Fused(module, {}, rewrites)
+    from ptosched.passes.vector.fuse import fuse
+
+    fused = fuse(describer, hopeful, log)
+    for function, more in fused.rewrites.items():
+        rewrites[function] += more
+    return fused._replace(rewrites=rewrites)
 
 
 def _checked(module: Module, improved: dict[Op, list[Improver]], log: Log) -> Source:
@@ -93,40 +125,49 @@ def _checked(module: Module, improved: dict[Op, list[Improver]], log: Log) -> So
     source, rejected = rewrite_checked(module.source, edits, read, check)
     for function, fault in rejected.items():
         problem = f"@{module.symbol(function)} is left as it was: its new schedule failed the check"
-        log.warning(module.locate(function), f"{problem}; please report this", fault)
+        log.warning(
+            module.locate(function), f"{problem}; please report this", fault, code="check-failed"
+        )
         for scope in improved[function]:
             scope.first = scope.best = Version(scope.input)
     return source
 
 
 def _result(
-    module: Module, model: Model, function: Op, scopes: Sequence[Improver]
+    given: Describer, function: Op, scopes: Sequence[Improver], fused: Fused
 ) -> FunctionResult:
-    plans = [scope.first.plan for scope in scopes]
+    """Regions are those of the input. Those of a fused scope are shown as they came."""
+    plans, results = list[Plan](), []
+    for improver in scopes:
+        best, versions = improver.best.plan, improver.versions
+        before: Timed | TimedInTurn
+        if originals := fused.scopes.get(improver.input.scope.op):
+            own = [Plan(Scope(given, op)) for op in originals]
+            before = TimedInTurn(
+                [Timed(p.clock, {}, Versions(p.scope).final_regions(p)) for p in own]
+            )
+        else:
+            own = [improver.first.plan]
+            before = Timed(own[0].clock, {}, versions.final_regions(improver.input))
+        plans += own
+        after = Timed(best.clock, best.orders, versions.final_regions(best))
+        factors = {loop.line: factor for loop, factor in best.scope.factors.items()}
+        results.append(
+            ScopeResult(own[0].scope.module.line(own[0].scope.op), before, after, factors)
+        )
+    later = (rewrite for scope in scopes for rewrite in (*scope.best.rewrites, *scope.refusals))
     return FunctionResult(
-        name=module.symbol(function),
+        name=given.module.symbol(function),
         target=TARGET,
-        model=model,
+        model=given.model,
         blocks=[
             BlockResult([plan.results[stretch] for stretch in block])
             for plan in plans
             for block in plan.scope.blocks
         ],
         coverage=Coverage.of(instr for plan in plans for instr in plan.scope.instrs),
-        scopes=[_scope_result(module, scope) for scope in scopes],
-        rewrites=[
-            rewrite for scope in scopes for rewrite in (*scope.best.rewrites, *scope.refusals)
-        ],
-    )
-
-
-def _scope_result(module: Module, improver: Improver) -> ScopeResult:
-    first, best, versions = improver.first.plan, improver.best.plan, improver.versions
-    return ScopeResult(
-        line=module.line(first.scope.op),
-        before=Timed(first.clock, {}, versions.final_regions(improver.input)),
-        after=Timed(best.clock, best.orders, versions.final_regions(best)),
-        factors={place.line: factor for place, factor in best.scope.factors.items()},
+        scopes=results,
+        rewrites=[*fused.rewrites.get(function, ()), *later],
     )
 
 
@@ -143,4 +184,6 @@ def _warn_of_excess(place: Location, scope: ScopeResult, log: Log) -> None:
                 f"{peak.registers} {peak.pressure_set} registers, over the limit of {peak.limit}"
             )
             where = note(Location(place.file), f"live at line {peak.line}: {held}")
-            log.warning(place, f"this scope still needs {needs}, so it may spill", where)
+            log.warning(
+                place, f"this scope still needs {needs}, so it may spill", where, code="spill"
+            )

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Collection, Mapping
 
 from ptosched.ir.ops import Block, Op, Value
-from ptosched.ir.source import Location
 from ptosched.passes.vector.describe import Describer, op_of, value_of
 from ptosched.passes.vector.remainders import trip_shares
 from ptosched.pto.semantics.control import Branch, Loop, branch_of, loop_of, yielded
+from ptosched.pto.syntax.module import OpId
 from ptosched.sched.instr import Instr, Reg
 from ptosched.sched.model import STRUCTURAL
 from ptosched.sched.regions import Region, is_boundary, split
 from ptosched.sched.search.problem import Problem
-from ptosched.sched.timing.flow import Bind, Repeat, Stretch, size_of
+from ptosched.sched.timing.flow import Bind, Repeat, Stretch, size_of, weighted
 
 _Parts = list[Stretch | Bind | Repeat]
 
@@ -21,10 +21,10 @@ class Scope:
 
     `blocks` lists the stretches that are regions, block by block in the order of the text.
     `flow` follows one arm of each branch: the one that is taken, if that is known, else the longer.
-    `factors` has each loop that has been unrolled, by its place in the user's file.
+    `factors` has each loop that has been unrolled.
     """
 
-    def __init__(self, describer: Describer, op: Op, factors: Mapping[Location, int] = {}) -> None:
+    def __init__(self, describer: Describer, op: Op, factors: Mapping[OpId, int] = {}) -> None:
         self.describer, self.module, self.op = describer, describer.module, op
         self.factors = factors
         self._shares: dict[Op, Callable[[int], int]] = {}
@@ -39,6 +39,12 @@ class Scope:
             stretch: Problem(self._regions[stretch], describer.model, live[last])
             for last, stretch in last_ops.items()
         }
+
+    @property
+    def has_run_time_counts(self) -> bool:
+        return any(
+            isinstance(part, Repeat) and part.trips is None for part, _ in weighted(self.flow)
+        )
 
     def _block(self, block: Block) -> _Parts:
         self._shares.update(trip_shares(self.describer.integers, block))

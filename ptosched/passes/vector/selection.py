@@ -20,10 +20,12 @@ def select(module: Module, log: Log, apply: bool) -> list[Op]:
     """The functions with scopes to schedule. Passing over others is a warning under --sched=on."""
     chosen: list[Op] = []
     others: defaultdict[Level, list[Op]] = defaultdict(list)
-    said = len(log.diagnostics)
+    said, has_tiles = len(log.diagnostics), False
     for function in module.functions:
         level, kind = level_of(module, function), kernel_kind(module, function)
-        if kind not in (None, "vector"):
+        if level is Level.TILE and not scopes_of(module, function):
+            has_tiles = True  # passes/tiles has its own to say
+        elif kind not in (None, "vector"):
             name = module.symbol(function)
             log.remark(
                 module.locate(function),
@@ -35,7 +37,7 @@ def select(module: Module, log: Log, apply: bool) -> list[Op]:
             others[level].append(function)
     for level, functions in others.items():
         _explain_level(module, level, functions, log, apply)
-    if not chosen and len(log.diagnostics) == said:
+    if not (chosen or has_tiles) and len(log.diagnostics) == said:
         log.remark(Location(module.source.name), "there is no vector code to schedule")
     return chosen
 
@@ -68,9 +70,6 @@ def _explain_level(
     tiles = (op for op in first.walk() if op.name in ("pto.alloc_tile", "pto.alloc_multi_tile"))
     if any("addr" in module.shape(op) for op in tiles):
         flags.append("--pto-level=level3")
-    if level is Level.TILE:
-        # Without this, the lowered kernel has no flags, and races.
-        flags.append("--enable-insert-sync")
     command = (
         f"ptoas {' '.join(flags)} --emit-vpto "
         f"{'-' if file == '<stdin>' else shlex.quote(file)} -o - | "

@@ -1,16 +1,28 @@
 """The rewritten forms of one scope: reading them, and measuring them as ptoas will leave them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from ptosched.ir.source import Location, Source
+from ptosched.ir.ops import Op
+from ptosched.ir.source import Source
 from ptosched.passes.vector.cleanup import Cleanup
 from ptosched.passes.vector.describe import Describer
 from ptosched.passes.vector.reorder import Plan
 from ptosched.passes.vector.scope import Scope
+from ptosched.pto.syntax.module import Module, OpId
 from ptosched.pto.syntax.rewriter import excerpt
 from ptosched.sched.cost import Cost
-from ptosched.sched.search.result import Trial
+from ptosched.sched.search.result import Rewrite, Trial
+
+
+class Fused(NamedTuple):
+    """`scopes` has, for each new scope of `module`, those of the input that it stands for."""
+
+    module: Module
+    scopes: Mapping[Op, Sequence[Op]]
+    rewrites: Mapping[Op, Sequence[Rewrite]]
+    """By function of the input."""
 
 
 class Versions:
@@ -18,12 +30,12 @@ class Versions:
         self._original = original
         self._final_regions: dict[Plan, list[Trial]] = {}
 
-    def read(self, source: Source, factors: Mapping[Location, int]) -> Scope:
+    def read(self, source: Source, factors: Mapping[OpId, int]) -> Scope:
         """The scope in an excerpt. Ops that it depends on come before it."""
         module = self._original.module.reread(source)
-        place = self._original.module.locate(self._original.op)
+        place = self._original.module.id(self._original.op)
         scopes = (op for op in module.ops() if module.facts(op).vector_scope)
-        op = next(op for op in scopes if module.locate(op) == place)
+        op = next(op for op in scopes if module.id(op) == place)
         return Scope(Describer(module, self._original.describer.model), op, factors)
 
     def excerpt(self) -> Scope:
@@ -45,7 +57,7 @@ class Versions:
 
     def survives_ptoas(self, candidate: Plan, current: Plan) -> bool:
         """Whether the candidate is still no worse, once ptoas has hoisted and merged in both."""
-        new, old = self._final_cost(candidate), self._final_cost(current)
+        new, old = self.final_cost(candidate), self.final_cost(current)
         return new == old or new.beats(old)
 
     def _cleaned_up(self, plan: Plan) -> list[Trial] | None:
@@ -58,6 +70,6 @@ class Versions:
         problems = self.read(cleanup.source(), {}).problems.values()
         return [Trial(problem, range(len(problem.instrs))) for problem in problems]
 
-    def _final_cost(self, plan: Plan) -> Cost:
+    def final_cost(self, plan: Plan) -> Cost:
         by_set = zip(*(trial.excess_by_set for trial in self.final_regions(plan)), strict=True)
         return replace(plan.cost, excess=tuple(map(max, by_set)))

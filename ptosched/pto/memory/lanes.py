@@ -4,6 +4,7 @@ A store writes the lanes of its mask. A load reads a whole register, but what it
 that nothing uses cannot change a result.
 """
 
+import operator
 import re
 from typing import NamedTuple
 
@@ -20,9 +21,22 @@ COUNTED_MASKS = {"pto.plt_b8": 1, "pto.plt_b16": 2, "pto.plt_b32": 4}
 """The bytes of one lane. Each also returns the count that is left for the next register."""
 
 PATTERN_MASKS = {f"pto.{kind}_b{8 * size}": size for kind in ("pset", "pge") for size in (1, 2, 4)}
+MASK_LOGIC = {"pto.pand": operator.and_, "pto.por": operator.or_, "pto.pxor": operator.xor}
+REDUCTIONS = {f"pto.v{name}": (f"pto.vc{name}", f"pto.vcg{name}") for name in ("add", "max", "min")}
+"""Each op that joins two registers, with those that join the lanes of one in the same way."""
 _FIRST_LANES = re.compile(r'"PAT_VL(\d{1,3})"')
+_PATTERN = re.compile(r'"PAT_(?:VL(\d{1,3})|(ALLF|ALL|H|Q))"')
 _WORD = 4
 _MAX_DEPTH = 8
+
+
+def pattern_lanes(header: str, lane_bytes: int) -> int | None:
+    """How many lanes a `pset` or a `pge` turns on, if those are the first."""
+    found, lanes = _PATTERN.search(header), REGISTER_BYTES // lane_bytes
+    if not found:
+        return None
+    named = {"ALL": lanes, "ALLF": 0, "H": lanes // 2, "Q": lanes // 4}
+    return min(int(found[1]), lanes) if found[1] else named[found[2]]
 
 
 class Lanes(NamedTuple):

@@ -20,7 +20,7 @@ def _towards_zero(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-_DIVISIONS: dict[str, Callable[[int, int], int]] = {
+DIVISIONS: dict[str, Callable[[int, int], int]] = {
     "divsi": _towards_zero,
     "divui": operator.floordiv,
     "floordivsi": operator.floordiv,
@@ -45,7 +45,7 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     "minui": min,
     "maxsi": max,
     "maxui": max,
-    **_DIVISIONS,
+    **DIVISIONS,
     **_SHIFTS,
 }
 FOLDED = frozenset([*_BINARY, *CASTS, "cmpi", "select"])
@@ -87,7 +87,7 @@ def fold(name: str, header: str, operands: Sequence[int], bits: int, to_bits: in
     left, right = operands
     if name == "cmpi":
         return _compare(header, left, right, bits)
-    undefined = (name in _DIVISIONS and right == 0) or (name in _SHIFTS and not 0 <= right < bits)
+    undefined = (name in DIVISIONS and right == 0) or (name in _SHIFTS and not 0 <= right < bits)
     return None if undefined or name not in _BINARY else signed(_BINARY[name](left, right), to_bits)
 
 

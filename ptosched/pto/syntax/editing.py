@@ -9,7 +9,7 @@ from ptosched.pto.syntax.spelling import type_colon, without_comments
 
 _NAME = re.compile(r"%([\w$.-]+)")
 _LABEL = re.compile(r"\s*\^[^:]*:")
-_COMMENT = re.compile(r"//[^\r\n]*")
+_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|(//[^\r\n]*)')
 _TAG = re.compile(r"ptosched\.copy = (\d+) : i32")
 _USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 
@@ -188,8 +188,7 @@ def keep_only(source: Source, top: Block, around: Sequence[Op], kept: Set[Op]) -
 
 
 def comments(source: Source, start: int, end: int) -> list[str]:
-    """Those in a stretch of text that holds no op."""
-    return _COMMENT.findall(source.text, start, end)
+    return list(filter(None, _COMMENT.findall(source.text, start, end)))
 
 
 def highest_tag(source: Source) -> int:
@@ -201,9 +200,13 @@ def can_tag(source: Source, op: Op) -> bool:
     return "//" not in text and type_colon(text) is not None
 
 
+def tag_text(number: int) -> str:
+    return f"ptosched.copy = {number} : i32"
+
+
 def tag(source: Source, op: Op, number: int) -> Edit:
     """The attributes of these ops stand just before the colon of their types."""
-    entry, text = f"ptosched.copy = {number} : i32", source.text[op.name_end : op.end]
+    entry, text = tag_text(number), source.text[op.name_end : op.end]
     if old := _TAG.search(text):
         return Edit(op.name_end + old.start(), op.name_end + old.end(), [entry])
     before = text[: type_colon(text)].rstrip()

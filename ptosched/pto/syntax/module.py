@@ -1,8 +1,8 @@
 """A PTO file that has been read: its ops, and the questions that passes ask of their text."""
 
 import re
-from collections.abc import Hashable
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.ops import Block, Op, Value, walk
@@ -17,6 +17,17 @@ _SYMBOL = re.compile(r'@("[^"]*"|[\w$.-]+)')
 _DECLARED_TYPE = re.compile(r"%[\w$.-]+\s*:")
 _MAX_ALIAS_LENGTH = 4096
 _MAX_TYPE_LENGTH = 1024
+
+
+class OpId(NamedTuple):
+    """Where an op was first written."""
+
+    source: Source
+    offset: int
+
+    @property
+    def line(self) -> int:
+        return self.source.line(self.offset)
 
 
 class Module:
@@ -76,16 +87,16 @@ class Module:
     def line(self, op: Op) -> int:
         return self.source.line(op.name_start)
 
-    def id(self, op: Op) -> Hashable:
+    def id(self, op: Op) -> OpId:
         """The same for an op in every rewrite of the module. A clone has a new one."""
-        return self.source.identity(op.name_start)
+        return OpId(*self.source.identity(op.name_start))
 
     def counterpart(self, op: Op, earlier: "Module") -> Op | None:
         """What an op of an earlier version has become; None if it is gone."""
         return self._by_id.get(earlier.id(op))
 
     @cached_property
-    def _by_id(self) -> dict[Hashable, Op]:
+    def _by_id(self) -> dict[OpId, Op]:
         return {self.id(op): op for op in self.ops()}
 
     def error(self, op: Op, message: str) -> InputError:

@@ -81,7 +81,7 @@ class Builder:
 
     def __init__(self, rewriter: "Rewriter") -> None:
         self._rewriter = rewriter
-        self.items: list[str | _Clone | _Variant | _Moved | _Compound] = []
+        self.items: list[str | Builder | _Clone | _Variant | _Moved | _Compound] = []
 
     def op(self, text: str) -> None:
         """An op with no results, as the dialect spells it."""
@@ -168,6 +168,15 @@ class Builder:
         self._rewriter.take(op)
         self.items.append(_Moved(op))
 
+    def place(self) -> "Builder":
+        """This very place, for ops that will be known only after later ones have been added."""
+        self.items.append(later := Builder(self._rewriter))
+        return later
+
+    def comments_of(self, op: Op) -> None:
+        """All those inside an op that goes."""
+        self.items += editing.comments(self._rewriter.module.source, op.start, op.end)
+
     def region(self, head: str, tail: str = "") -> "Builder":
         """An op such as `pto.vecscope`, with its text around the braces. Returns its body."""
         body = Builder(self._rewriter)
@@ -233,6 +242,10 @@ class Rewriter:
     @cached_property
     def tags(self) -> Iterator[int]:
         return count(editing.highest_tag(self._source) + 1)
+
+    def new_tag(self) -> str:
+        """The attributes of a new op that ptoas must not merge with its equals."""
+        return f"{{{editing.tag_text(next(self.tags))}}}"
 
     def can_tag(self, op: Op) -> bool:
         return editing.can_tag(self._source, op)
@@ -444,6 +457,8 @@ class _Printer:
         for item in builder.items:
             if isinstance(item, str):
                 lines.append([item])
+            elif isinstance(item, Builder):
+                lines += self._lines(item, indent)
             elif isinstance(item, _Clone):
                 pieces = editing.spliced(Span(item.op.start, item.end), item.edits)
                 copied = [Copy(*piece) if isinstance(piece, Span) else piece for piece in pieces]

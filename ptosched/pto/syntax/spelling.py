@@ -174,6 +174,11 @@ def element_bytes(text: str) -> int | None:
     return _BYTES_OF_PACKED.get(text)
 
 
+def lane_bytes(text: str) -> int | None:
+    """Of one element of a vector register; None for any other type."""
+    return element_bytes(vector_element(text) or "")
+
+
 def is_flat(text: str) -> bool:
     """False for a memref with several dimensions or a layout, whose offsets are not addresses."""
     return not text.startswith("memref") or bool(_FLAT_MEMREF.fullmatch(text))

@@ -15,6 +15,7 @@ from ptosched.sched.search.result import (
     ScheduleSection,
     ScopeResult,
     Timed,
+    TimedInTurn,
     Trial,
 )
 from ptosched.sched.timing import Bound
@@ -61,7 +62,7 @@ def _scope(scope: ScopeResult) -> Json:
     }
 
 
-def _timed(timed: Timed) -> Json:
+def _timed(timed: Timed | TimedInTurn) -> Json:
     return {
         "cycles": timed.cycles,
         "bound": _bound(timed.bound),

@@ -56,7 +56,9 @@ def _function(
         yield _indented(_scopes(function.scopes))
     shown = regions if everything else _heaviest(regions)
     if shown:
-        rewritten = any(rewrite.kind in ("unroll", "remat") for rewrite in function.rewrites)
+        rewritten = any(
+            rewrite.kind in ("fuse", "unroll", "remat") for rewrite in function.rewrites
+        )
         yield _indented(_regions(shown, "region*" if rewritten else "region"))
         if rewritten:
             yield _indented(

@@ -114,7 +114,7 @@ def _schedule(region: RegionResult) -> Iterator[str]:
         f"limit={facts.limiter(region.bound, after.excess > 0)} "
         f"copies={before.copies}->{after.copies} order={_listed(after.order)}"
     )
-    for old, new in zip(before.peaks, after.peaks, strict=True):
+    for old, new in zip(before.peaks, after.peaks, strict=False):
         if old.registers and old.limit is not None:
             yield (
                 f"peak set={old.pressure_set} registers={old.registers}->{new.registers} "
@@ -124,7 +124,7 @@ def _schedule(region: RegionResult) -> Iterator[str]:
 
 def _scope(scope: ScopeResult) -> Iterator[str]:
     before, after = scope.before, scope.after
-    peaks = zip(before.peaks, after.peaks, strict=True)
+    peaks = zip(before.peaks, after.peaks, strict=False)
     limited = "".join(
         f" {a.pressure_set}={a.registers}->{b.registers}" for a, b in peaks if a.limit
     )

@@ -133,12 +133,28 @@ class Timed:
 
     @cached_property
     def peaks(self) -> list[Peak]:
-        """For each set, the highest of any region."""
-        by_set = zip(*(trial.peaks for trial in self.regions), strict=True)
-        return [max(peaks, key=lambda peak: peak.registers) for peaks in by_set]
+        return _highest_peaks(self.regions)
 
     def per_trip(self, loop: Repeat) -> float:
         return self._clock.per_trip(loop, self._orders)
+
+
+class TimedInTurn:
+    """Scopes that run one after another, and that have become one."""
+
+    def __init__(self, parts: Sequence[Timed]) -> None:
+        self.cycles = sum(part.cycles for part in parts)
+        self.register_stalls = sum(part.register_stalls for part in parts)
+        self.regions = [trial for part in parts for trial in part.regions]
+        self.peaks = _highest_peaks(self.regions)
+        bounds = [part.bound for part in parts]
+        self.bound = max(bounds)._replace(cycles=sum(bound.cycles for bound in bounds))
+
+
+def _highest_peaks(regions: Sequence[Trial]) -> list[Peak]:
+    """For each set, the highest of any region."""
+    by_set = zip(*(trial.peaks for trial in regions), strict=True)
+    return [max(peaks, key=lambda peak: peak.registers) for peaks in by_set]
 
 
 class LoopTiming(NamedTuple):
@@ -158,11 +174,13 @@ class ScopeResult(NamedTuple):
     """`factors` has the unrolled loops, by line."""
 
     line: int
-    before: Timed
+    before: Timed | TimedInTurn
     after: Timed
     factors: Mapping[int, int]
 
     def loops(self) -> list[LoopTiming]:
+        if isinstance(self.before, TimedInTurn):
+            return []
         remaining = {loop.line: loop for loop in reversed(self.after.loops)}
         timings = []
         # A loop of one trip has no steady state.
