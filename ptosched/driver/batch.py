@@ -17,6 +17,7 @@ from ptosched.driver.single import (
     has_regressed,
     look_for,
     produce,
+    reject_unknown_arguments,
 )
 from ptosched.ir.diagnostics import InputError, printable
 from ptosched.ir.source import Location
@@ -50,9 +51,12 @@ def run_many(batch: Batch, request: Request, baseline: Baseline | None) -> int:
         each = each._replace(report="none")
     look = Look(request.show) if batch.output_dir else look_for(batch.report_file, request)
     reports, texts, failed = [], [], 0
+    unknown = frozenset(request.options.arg)
     for path, product in products(batch.names, each, look, batch.jobs):
         streams.say(product.dumps if summarises else product.dumps + product.diagnostics)
         reports.append(product.data)
+        if product.output is not None:
+            unknown &= product.unknown_arguments
         if batch.joint:
             texts.append(_titled(path, product))
         if not _deliver(batch, path, product):
@@ -64,6 +68,8 @@ def run_many(batch: Batch, request: Request, baseline: Baseline | None) -> int:
         deliver_report("".join(texts), batch.report_file)
     if failed:
         streams.say(f"ptosched: {failed} of {len(batch.names)} inputs failed\n")
+    else:
+        reject_unknown_arguments(unknown)
     return int(has_regressed(baseline, reports, request.options) or failed > 0)
 
 

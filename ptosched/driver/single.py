@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -38,6 +39,8 @@ class Product(NamedTuple):
     data: Json
     diagnostics: str
     dumps: str = ""
+    unknown_arguments: frozenset[str] = frozenset()
+    """The names given with --arg that the input does not have."""
 
 
 def run_one(
@@ -50,6 +53,7 @@ def run_one(
     """Returns the exit status."""
     product = produce(path, request, look_for(report_file, request))
     streams.say(product.dumps + product.diagnostics)
+    reject_unknown_arguments(product.unknown_arguments)
     if product.report is not None:
         deliver_report(product.report, report_file)
     if has_regressed(baseline, [product.data], request.options) or product.output is None:
@@ -101,7 +105,18 @@ def produce(path: str, request: Request, look: Look) -> Product:
         dumps += (f"// -----// IR Dump After {s.name} //----- //\n{s.text}\n" for s in run.steps)
     if request.time_passes:
         dumps += (f"{source.name}: {step.seconds:8.3f} s  {step.name}\n" for step in run.steps)
-    return product._replace(dumps="".join(dumps))
+    unknown = frozenset(name for name in request.options.arg if not _has_value(source.text, name))
+    return product._replace(dumps="".join(dumps), unknown_arguments=unknown)
+
+
+def _has_value(text: str, name: str) -> bool:
+    return bool(re.search(rf"%{re.escape(name)}(?![\w$.-])", text))
+
+
+def reject_unknown_arguments(names: frozenset[str]) -> None:
+    """A misspelt name would leave an estimate at its assumed value, unnoticed."""
+    if names:
+        raise InputError(Location("ptosched"), f"--arg: no input has a value %{min(names)}")
 
 
 def _product(output: str | None, results: Results, request: Request, look: Look) -> Product:

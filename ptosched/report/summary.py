@@ -30,12 +30,16 @@ _LIMITS = {
 
 
 class Timing(NamedTuple):
-    """Simulated cycles: of the input, and of what --sched=on makes of it."""
+    """Simulated cycles: of the input, and of what --sched=on makes of it.
+
+    `microseconds` is the first of those, where the model has a clock.
+    """
 
     cycles: int
     cycles_after: int
     bottleneck: str
     assumed: Sequence[str] = ()
+    microseconds: float | None = None
 
 
 class Kernel(NamedTuple):
@@ -78,7 +82,9 @@ def _on_pipes(function: Json) -> Timing | None:
     change = function.get("improvement") or {"cycles_before": cycles, "cycles_after": cycles}
     bottleneck = _LIMITS.get(limit["kind"], "{}").format(limit["name"])
     assumed = [f"{name}={value}" for name, value in estimate["inputs"].items()]
-    return Timing(change["cycles_before"], change["cycles_after"], bottleneck, assumed)
+    before, clock = change["cycles_before"], estimate.get("clock_mhz")
+    time = round(before / clock, 3) if clock else None
+    return Timing(before, change["cycles_after"], bottleneck, assumed, time)
 
 
 def _with_waits(function: Json) -> Timing:
@@ -111,7 +117,7 @@ def as_json(reports: Sequence[Json]) -> list[Json]:
 
 
 def as_text(reports: Sequence[Json]) -> Iterator[str]:
-    for file, name, (before, after, bottleneck, _), findings in ranked(reports):
+    for file, name, (before, after, bottleneck, *_), findings in ranked(reports):
         yield (
             f"summary: function={name} cycles={before}->{after} findings={len(findings)}"
             f" bottleneck={bottleneck.replace(' ', '-')} file={file}"
@@ -159,15 +165,20 @@ def _table(kernels: Sequence[Kernel], gain: str | None) -> Table:
     table = plain_table()
     table.add_column("Kernel", min_width=12, max_width=32)
     table.add_column("Cycles", justify="right", no_wrap=True)
+    if has_times := any(kernel.timing.microseconds for kernel in kernels):
+        table.add_column("us", justify="right", no_wrap=True)
     table.add_column("Bottleneck")
     if gain:
         table.add_column(gain, justify="right", no_wrap=True)
     table.add_column("Findings", max_width=24)
     uses = Counter(kernel.name for kernel in kernels)
     for kernel in kernels:
-        cycles, _, bottleneck, assumed = kernel.timing
+        cycles, _, bottleneck, assumed, time = kernel.timing
         name = kernel.name if uses[kernel.name] == 1 else f"{kernel.file}: {kernel.name}"
-        cells = [_line(name), _line(f"{cycles:,}", "*" if assumed else " "), _line(bottleneck)]
+        cells = [_line(name), _line(f"{cycles:,}", "*" if assumed else " ")]
+        if has_times:
+            cells.append(Text(f"{time:.1f}" if time else ""))
+        cells.append(_line(bottleneck))
         if gain:
             cells.append(_gain(kernel))
         found = (f"{n} {code}" for code, n in Counter(kernel.findings).items())
