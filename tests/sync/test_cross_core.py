@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from sync.mixed_kernels import ACC, VEC, mixed, random_halves, search
+from sync.mixed_kernels import ACC, VEC, WINDOW, mixed, random_halves, search
 from sync.small import coded, kernel
 
 import ptosched
@@ -111,6 +111,31 @@ def test_the_counter_of_a_flag_holds_fifteen_sets():
     assert sets_first(16) == {"error cross-core-overflow"}
     side_by_side = "for c16 {; set FIX 5; }", "for c16 {; wait V 5; }"
     assert between(*side_by_side) == {"warning cross-core-overflow"}
+
+
+def test_on_the_a5_only_the_first_vector_core_takes_part_in_an_unsplit_fifo():
+    for target, expected in (("a5", False), ("a3", True)):
+        text = mixed("for c4 {; push; }", "for c4 {; only 0 pop; only 0 free; }", target)
+        assert (
+            "error cross-core-hang" in coded(text.replace("split = 1", "split = 0"))
+        ) == expected
+
+
+def test_atomic_stores_of_two_cores_need_no_order():
+    atomic = r"\g<0> {atomicType = #pto<atomic_type atomic_add>}"
+    assert coded(re.sub(r"pto.tstore.*", atomic, mixed("st 0", "st 0"))) == []
+    assert coded(re.sub(r"pto.tstore.*", atomic, mixed("st 0", "st 0"), count=1))
+
+
+def test_a_global_entry_is_the_producers_from_its_alloc_to_its_push():
+    how = "{id = 0, split = 1}"
+    alloc = f"%e@ = pto.talloc_to_aiv {how} -> {WINDOW}"
+    store = f"pto.tstore ins(%out : {ACC}) outs(%e0 : {WINDOW})"
+    push = f"pto.tpush_to_aiv(%e0 : {WINDOW}) {how}"
+    pop = f"%e@ = pto.tpop_from_aic {how} -> {WINDOW}"
+    assert between(f"{alloc}; {store}; {push}", pop) == set()
+    assert between(f"{alloc}; {push}; {store}", pop) == {"error fifo-use-after-release"}
+    assert between(f"{alloc}; {push}; {alloc}", pop, slots=1) == {"error cross-core-hang"}
 
 
 def test_ids_must_be_free_and_in_range():

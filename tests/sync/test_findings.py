@@ -13,6 +13,10 @@ import ptosched
 from ptosched.check.sync import findings
 from ptosched.ir.affine import Affine, Interval
 from ptosched.ir.inequalities import System
+from ptosched.ir.source import Source
+from ptosched.passes.sync.synchronise import synchronise
+from ptosched.pto.pipes.kernel import Kernel
+from ptosched.pto.syntax.module import Module
 
 MANUAL = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 LOAD, EXP = "pto.tload ins($in) outs($a)", "pto.texp ins($a) outs($b)"
@@ -127,6 +131,20 @@ def test_a_loops_bound_and_a_cores_count_keep_stores_apart():
     loop = "scf.for %t = %idx to %n step %c1 {; store t c0 c1; }"
     assert coded(stores(f"{loop}; store n c0 c1")) == []
     assert coded(stores("store idx c0 c1; store num c0 c1")) == []
+
+
+@pytest.mark.parametrize(("last", "expected"), [("c32", []), ("c31", ["race"])])
+def test_a_condition_keeps_stores_apart(last, expected):
+    guarded = "%c31 = arith.constant 31 : index; %low = arith.cmpi sle, %n, %c31 : index;"
+    guarded += f"scf.if %low {{; store n c0 c1; }}; store {last} c0 c1"
+    assert [found.split()[1] for found in coded(stores(guarded))] == expected
+
+
+def test_a_run_time_step_may_be_of_any_length():
+    body = "scf.for %t = %c0 to %c32 step %n {; u = addi t c16; store t c0 c1; store u c0 c1; }"
+    kernel = Kernel(Module(Source("k.pto", stores(body))))
+    (insertion,) = synchronise(kernel, kernel.module.functions).values()
+    assert "<PIPE_MTE3>" in kernel.module.source.rewritten(insertion.edits).text
 
 
 def test_stores_that_other_inputs_bring_together_are_a_warning():

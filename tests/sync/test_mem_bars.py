@@ -271,3 +271,24 @@ def test_a_pointer_that_a_loop_advances_needs_no_barrier():
     text = scope("HERE").replace('pto.mem_bar "HERE"', loop)
     assert mended(text) == text
     assert "VST_VLD" in mended(text.replace("%p, %c64", "%p, %c2"))
+
+
+def test_a_barrier_that_a_later_one_makes_needless_is_dropped():
+    """The first trip asks for one before the loop, and the one for later trips does for both."""
+    words = "st k A; for c3 {; x = ld A; st x A; }"
+    assert outline_of(mended(scope(words))) == "vsts for VST_VLD vlds vsts }"
+
+
+def test_one_unaligned_stream_needs_no_barrier_within_itself():
+    align = "!pto.align"
+    start = f"%start = pto.init_align : {align}"
+    store = (
+        f"%a{{0}}, %p{{0}} = pto.vstus {{1}}, %three, %k, {{2}} : {align}, i32, {REGISTER}, {UB}"
+    )
+    store += f" -> {align}, {UB}"
+    stream = "\n".join([start, store.format(1, "%start", "%A"), store.format(2, "%a1", "%p1")])
+    for words, barriers in (("HERE", 0), ("for c3 {; HERE; }", 1)):
+        text = scope(words).replace(
+            'pto.mem_bar "HERE"', f"%three = arith.constant 3 : i32\n{stream}"
+        )
+        assert mended(text).count("VST_VST") == barriers
