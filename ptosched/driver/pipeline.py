@@ -28,14 +28,21 @@ class Entry(NamedTuple):
     """Whether asking for it on an input of another format is an error."""
 
 
+_SCHEDULE_TILES: dict[Format, str] = {"pto": "passes.tiles.schedule:ScheduleTiles"}
+
 PASSES = (
     Entry("expand-mad", lambda o: o.expand_mad, {"pto": "passes.ctrl.expand:ExpandMad"}),
     Entry("optimize-ctrl", lambda o: o.optimize_ctrl, {"pto": "passes.ctrl.optimize:OptimizeCtrl"}),
-    Entry("insert-sync", lambda o: o.insert_sync, {"pto": "passes.sync.insert:InsertSync"}),
     Entry(
-        "analyze-pipes",
-        lambda o: o.sched == "analyze" and not o.insert_sync,
-        {"pto": "passes.sync.analyze:AnalyzePipes"},
+        "insert-sync",
+        lambda o: o.insert_sync and o.sched == "off",
+        {"pto": "passes.sync.insert:InsertSync"},
+    ),
+    Entry("insert-sync", lambda o: o.insert_sync and o.sched != "off", _SCHEDULE_TILES),
+    Entry(
+        "sched-tiles",
+        lambda o: not o.insert_sync and o.sched != "off",
+        _SCHEDULE_TILES,
         required=False,
     ),
     Entry(

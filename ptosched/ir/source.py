@@ -133,6 +133,23 @@ class Source:
         result._parent, result._pieces = self, pieces
         return result
 
+    def pieces_since(self, earlier: "Source", span: Span) -> list[Piece]:
+        """The span's text as pieces of a source that this one was rewritten from."""
+        if self is earlier or self._parent is None:
+            return [span]
+        found: list[Piece] = []
+        at = bisect_right(self._pieces, span.start, key=lambda piece: piece.start) - 1
+        while at < len(self._pieces) and (piece := self._pieces[at]).start < span.end:
+            at += 1
+            piece_end = self._pieces[at].start if at < len(self._pieces) else len(self.text)
+            start, end = max(piece.start, span.start), min(piece_end, span.end)
+            if not piece.copied:
+                found.append(self.text[start:end])
+            elif start < end:
+                kind, shift = Copy if piece.is_new else type(span), piece.old_start - piece.start
+                found += self._parent.pieces_since(earlier, kind(start + shift, end + shift))
+        return found
+
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(found.end() for found in re.finditer("\n", self.text))]

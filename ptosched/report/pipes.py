@@ -1,5 +1,6 @@
 """The views of the pipes: what limits a kernel, and what each flag is for."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -9,10 +10,12 @@ from rich.text import Text
 
 from ptosched.ir.diagnostics import printable
 from ptosched.passes.sync.section import (
+    Change,
     Check,
     Estimate,
     FlagUse,
     FunctionResult,
+    Improvement,
     OpAt,
     Origin,
     PipesSection,
@@ -28,6 +31,26 @@ _ORIGINS: dict[Origin, str] = {
     "written": "as written",
     "inserted": "inserted",
     "proposed": "that --insert-sync would add",
+}
+_STAGES = {
+    "move": "moving tiles apart",
+    "unroll": "unrolling",
+    "redundancy": "not repeating work",
+    "rotate": "rotating slots",
+    "reorder": "reordering",
+    "prefetch": "loading a trip early",
+    "flags": "new flags",
+}
+_CHANGES = {
+    "remove": "removed {name}, whose result nothing reads",
+    "reuse": "removed {name}, which repeats line {number}",
+    "hoist": "hoisted {name} out of its loop",
+    "unroll": "unrolled the loop's {number} trips",
+    "move": "moved {name} to {space}[{number}]",
+    "rotate": "gave {name} {number} slots in {space}",
+    "prefetch": "{name} runs a trip early",
+    "reorder": "{name} runs earlier",
+    "flags": "replaced the flags and barriers",
 }
 _BAR = 20
 _COLUMNS = 64
@@ -50,7 +73,12 @@ def _function_rich(function: FunctionResult, show: frozenset[str]) -> Iterator[R
     title = printable(f"Pipes of @{function.name}")
     yield Text.assemble((title, "bold"), printable(f", line {function.line}, {target}: {flags}"))
     if estimate := function.estimate:
-        yield from (Text(), _time(estimate), _limit(estimate), Text(), _loads(estimate))
+        yield from (Text(), _time(estimate), _limit(estimate))
+        if estimate.memory:
+            yield _memory(estimate)
+        if function.improvement:
+            yield from _improvement(function.improvement, everything="edges" in show)
+        yield from (Text(), _loads(estimate))
         if "timeline" in show:
             yield from (Text(), _timeline(estimate))
     if function.flags:
@@ -70,14 +98,54 @@ def _some(items: list[str]) -> str:
 
 def _time(estimate: Estimate) -> Text:
     inputs = _some([f"{name} = {number}" for name, number in estimate.inputs])
-    scope = (f" with {inputs}" if inputs else "") + " for the part that was run" * (
-        not estimate.complete
-    )
+    scope = f" with {inputs}" if inputs else ""
+    if not estimate.complete:
+        scope += " for the part that was run"
     return Text.assemble(
         (f"Estimated {estimate.cycles:,} cycles", "bold"),
-        printable(f"{scope}; its data alone allows {estimate.dataflow_cycles:,}. "),
-        f"On average {estimate.overlap:.2f} pipes are busy.",
+        printable(f" ({estimate.cycles / estimate.clock_mhz:,.1f} µs){scope}. "),
+        f"The launch takes {estimate.launch:,}, and the busiest pipe allows {estimate.bound:,}.",
     )
+
+
+def _memory(estimate: Estimate) -> Text:
+    uses = (
+        f"{use.space} {use.used / use.room:.0%} of {use.room // 1024} KiB"
+        for use in estimate.memory
+    )
+    return Text(f"Memory in use: {', '.join(uses)}.")
+
+
+def _improvement(improvement: Improvement, everything: bool) -> Iterator[RenderableType]:
+    if not improvement.changes:
+        yield Text(f"--sched=on {'found' if improvement.applied else 'finds'} nothing faster.")
+        return
+    times = f"{improvement.before:,} → {improvement.after:,} cycles"
+    shares = sorted(improvement.shares.items(), key=lambda item: -item[1])
+    causes = [f"{share:.0%} by {_STAGES[stage]}" for stage, share in shares if share >= 0.01]
+    yield Text.assemble(
+        f"--sched=on {'gave' if improvement.applied else 'would give'} ",
+        (f"{times} (x{improvement.after / improvement.before:.2f})", "bold green"),
+        f": about {', '.join(causes)}." if len(causes) > 1 else f", by {_STAGES[shares[0][0]]}.",
+    )
+    if improvement.applied or everything:
+        yield from (Text(), _changes(improvement.changes, everything))
+
+
+def _changes(changes: list[Change], everything: bool) -> Table:
+    table = plain_table()
+    table.add_column("Line", justify="right")
+    table.add_column("Change", overflow="fold")
+    kinds = Counter[str]()
+    for change in changes:
+        kinds[change.kind] += 1
+        if everything or kinds[change.kind] <= _ITEMS_SHOWN:
+            fields = change._asdict() | {"name": short(change.name)}
+            table.add_row(str(change.line), Text(printable(_CHANGES[change.kind].format(**fields))))
+    hidden = sum(max(0, count - _ITEMS_SHOWN) for count in kinds.values())
+    if hidden and not everything:
+        table.add_row("", Text(f"{hidden} more: --show=edges", "dim"))
+    return table
 
 
 def _limit(estimate: Estimate) -> Text:
@@ -126,7 +194,7 @@ def _timeline(estimate: Estimate) -> Text:
                 busy[column] += min(stop, (column + 1) * step) - max(slot.start, column * step)
         marks = ("#" if 2 * cycles >= step else "+" if cycles else "." for cycles in busy)
         lines.append(f" {load.pipe:<5}{''.join(marks)}")
-    cut = "; long loops are shortened" * (end < estimate.cycles)
+    cut = "; long loops are shortened" if estimate.launch + end < estimate.cycles else ""
     legend = f"      {counted(step, 'cycle')} a column: # mostly busy, + partly, . idle{cut}"
     return Text.assemble("\n".join(lines), "\n", (legend, "dim"))
 
@@ -187,6 +255,8 @@ def _function_text(function: FunctionResult) -> Iterator[str]:
     )
     if function.estimate:
         yield from _estimate_text(function.estimate)
+    if function.improvement:
+        yield from _improvement_text(function.improvement)
     yield from map(_flag_text, function.flags)
     yield from (f"barrier={pipe} count={count}" for pipe, count in function.barriers)
     check = function.check
@@ -207,6 +277,16 @@ def _estimate_text(estimate: Estimate) -> Iterator[str]:
     line = f" line={limit.line}" if limit.line else ""
     yield f"limit={limit.kind} name={limit.name}{line} cycles={limit.cycles}"
     yield from (f"pipe={load.pipe} ops={load.ops} busy={load.busy}" for load in estimate.pipes)
+    yield f"bound cycles={estimate.bound} launch={estimate.launch} blocks={estimate.blocks}"
+    yield from (f"memory={use.space} used={use.used} room={use.room}" for use in estimate.memory)
+
+
+def _improvement_text(improvement: Improvement) -> Iterator[str]:
+    applied = "yes" if improvement.applied else "no"
+    yield f"improvement before={improvement.before} after={improvement.after} applied={applied}"
+    for change in improvement.changes:
+        fields = (f" {key}={value}" for key, value in _change_json(change).items() if key != "kind")
+        yield f"change={change.kind}{''.join(fields)}"
 
 
 def _flag_text(flag: FlagUse) -> str:
@@ -224,6 +304,8 @@ def _flag_text(flag: FlagUse) -> str:
 
 # As JSON.
 
+_NUMBERS = {"move": "address", "rotate": "slots", "unroll": "trips", "reuse": "repeats_line"}
+
 
 def _json(section: PipesSection) -> dict[str, object]:
     return {"functions": [_function_json(function) for function in section.functions]}
@@ -238,6 +320,7 @@ def _function_json(function: FunctionResult) -> dict[str, object]:
         "target_assumed": function.target_assumed,
         "origin": function.origin,
         "estimate": function.estimate and _estimate_json(function.estimate),
+        "improvement": function.improvement and _improvement_json(function.improvement),
         "flags": [_flag_json(flag) for flag in function.flags],
         "barriers": dict(function.barriers),
         "merged": function.merged,
@@ -261,6 +344,11 @@ def _estimate_json(estimate: Estimate) -> dict[str, object]:
         "complete": estimate.complete,
         "cycles": estimate.cycles,
         "dataflow_cycles": estimate.dataflow_cycles,
+        "bound_cycles": estimate.bound,
+        "launch_cycles": estimate.launch,
+        "clock_mhz": estimate.clock_mhz,
+        "blocks": estimate.blocks,
+        "memory": [use._asdict() for use in estimate.memory],
         "overlap": round(estimate.overlap, 3),
         "pipes": [
             {"pipe": load.pipe, "ops": load.ops, "busy": load.busy} for load in estimate.pipes
@@ -272,6 +360,27 @@ def _estimate_json(estimate: Estimate) -> dict[str, object]:
             "cycles": limit.cycles,
         },
     }
+
+
+def _improvement_json(improvement: Improvement) -> dict[str, object]:
+    return {
+        "applied": improvement.applied,
+        "cycles_before": improvement.before,
+        "cycles_after": improvement.after,
+        "shares": {stage: round(share, 3) for stage, share in improvement.shares.items()},
+        "changes": [_change_json(change) for change in improvement.changes],
+    }
+
+
+def _change_json(change: Change) -> dict[str, object]:
+    fields: dict[str, object] = {"kind": change.kind, "line": change.line}
+    if change.name:
+        fields["name"] = change.name
+    if change.space:
+        fields["space"] = change.space
+    if change.kind in _NUMBERS:
+        fields[_NUMBERS[change.kind]] = change.number
+    return fields
 
 
 def _flag_json(flag: FlagUse) -> dict[str, object]:

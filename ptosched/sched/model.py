@@ -60,6 +60,37 @@ class OutOfOrder(NamedTuple):
     release: int
 
 
+class CopyPath(NamedTuple):
+    """`shared_bytes_per_cycle` is for all cores together, and 0 where nothing is shared."""
+
+    bytes_per_cycle: float
+    shared_bytes_per_cycle: float
+
+
+class VectorCost(NamedTuple):
+    start: float
+    per_repeat: float
+    per_row: float
+
+
+class TileModel(NamedTuple):
+    """The cycles that whole tiles take on the pipes of one core."""
+
+    clock_mhz: float
+    clusters: int
+    launch: float
+    global_start: float
+    local_start: float
+    scalar: float
+    scalar_element: float
+    matmul_start: float
+    matmul_f32_step: float
+    paths: Mapping[str, CopyPath]
+    other_paths: CopyPath
+    vector_ops: Mapping[str, VectorCost]
+    other_vector_ops: VectorCost
+
+
 class Model(NamedTuple):
     """`pressure_sets` gives each set's limit, or None where it has none."""
 
@@ -72,6 +103,7 @@ class Model(NamedTuple):
     class_of_op: Mapping[str, SchedClass]
     unknown: SchedClass
     out_of_order: OutOfOrder | None = None
+    tiles: TileModel | None = None
 
     def class_for(self, *keys: str) -> SchedClass:
         """The class that lists the first key under `ops` or has it as its name, else the next."""

@@ -8,11 +8,22 @@ from typing import Any, TypeVar
 
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import BYTE_ORDER_MARK, Location, Source
-from ptosched.sched.model import STRUCTURAL, Model, OutOfOrder, Reservation, SchedClass
+from ptosched.sched.model import (
+    STRUCTURAL,
+    CopyPath,
+    Model,
+    OutOfOrder,
+    Reservation,
+    SchedClass,
+    TileModel,
+    VectorCost,
+)
 from ptosched.system.files import read_source
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)
 _LARGEST_NUMBER = 10_000
+_LEAST_RATE = 0.01
+_MEMORIES = ("gm", "ub", "l1", "l0a", "l0b", "l0c", "bt", "fb")
 _T = TypeVar("_T")
 _TYPE_NAMES = {int: "a whole number", str: "a string", dict: "a table", list: "a list"}
 
@@ -36,24 +47,29 @@ def parse_model(source: Source) -> Model:
         line, column = (int(found[2]), int(found[3])) if found else (0, 0)
         problem = f"not valid TOML: {found[1] if found else error}"
         raise InputError(Location(source.name, line, column), problem) from None
-    if (version := top.take("version", int)) != FORMAT_VERSION:
-        raise top.error("version", f"is {version}; this ptosched reads version {FORMAT_VERSION}")
-    listed = top.table("resources")
+    if (version := top.take("version", int)) not in FORMAT_VERSIONS:
+        raise top.error("version", f"is {version}; this ptosched reads versions 1 and 2")
+    has_tiles = "tiles" in top.names
+    if has_tiles and version == 1:
+        raise top.error("tiles", "needs version = 2")
+    only_tiles = has_tiles and "classes" not in top.names
+    listed = top.table("resources", required=not only_tiles)
     resources = {name: listed.number(name, least=1) for name in listed.names}
     listed = top.table("pressure", required=False)
     limits = {name: listed.number(name) or None for name in listed.names}
-    classes, class_of_op = _classes(top.table("classes"), resources)
+    classes, class_of_op = _classes(top.table("classes", required=not only_tiles), resources)
     unknown = SchedClass("unknown", 1, 1, 1)
     model = Model(
         name=top.take("name", str),
         target=top.take("target", str, ""),
-        issue_width=top.number("issue_width", least=1),
+        issue_width=top.number("issue_width", 1 if only_tiles else None, least=1),
         resources=resources,
         pressure_sets=limits,
         classes={STRUCTURAL.name: STRUCTURAL, **classes},
         class_of_op=class_of_op,
         unknown=classes.get("unknown", unknown)._replace(known=False),
         out_of_order=_out_of_order(top, resources, limits) if "out_of_order" in top.names else None,
+        tiles=_tiles(top.table("tiles")) if has_tiles else None,
     )
     top.finish()
     return model
@@ -83,6 +99,16 @@ class _Table:
 
     def number(self, key: str, default: int | None = None, least: int = 0) -> int:
         value = self.take(key, int, default)
+        if not least <= value <= _LARGEST_NUMBER:
+            raise self.error(key, f"must be from {least} to {_LARGEST_NUMBER}")
+        return value
+
+    def amount(self, key: str, default: int | None = None, least: float = 0) -> float:
+        """A number that need not be whole."""
+        value = self._entries.get(key)
+        if value is not None and type(value) not in (int, float):
+            raise self.error(key, "must be a number")
+        value = self.take(key, float) if type(value) is float else self.take(key, int, default)
         if not least <= value <= _LARGEST_NUMBER:
             raise self.error(key, f"must be from {least} to {_LARGEST_NUMBER}")
         return value
@@ -185,3 +211,48 @@ def _out_of_order(top: _Table, resources: Collection[str], sets: Collection[str]
     )
     table.finish()
     return unit
+
+
+def _tiles(table: _Table) -> TileModel:
+    listed = table.table("paths")
+    known = ["other", *(f"{source} {to}" for source in _MEMORIES for to in _MEMORIES)]
+    if unknown := [name for name in listed.names if name not in known]:
+        raise listed.error(unknown[0], f"must name two of: {', '.join(_MEMORIES)}")
+    paths = {name: _copy_path(listed.table(name)) for name in (*listed.names, "other")}
+    listed = table.table("vector")
+    vector_ops = {}
+    for name in dict.fromkeys((*listed.names, "other")):
+        entry = listed.table(name)
+        cost = VectorCost(
+            entry.amount("start"), entry.amount("per_repeat"), entry.amount("per_row", 0)
+        )
+        ops = ["other"] if name == "other" else entry.take("ops", str).split()
+        vector_ops.update(dict.fromkeys(ops, cost))
+        entry.finish()
+    model = TileModel(
+        clock_mhz=table.amount("clock_mhz", least=1),
+        clusters=table.number("clusters", least=1),
+        launch=table.amount("launch"),
+        global_start=table.amount("global_start"),
+        local_start=table.amount("local_start"),
+        scalar=table.amount("scalar"),
+        scalar_element=table.amount("scalar_element"),
+        matmul_start=table.amount("matmul_start"),
+        matmul_f32_step=table.amount("matmul_f32_step"),
+        other_paths=paths.pop("other"),
+        paths=paths,
+        other_vector_ops=vector_ops.pop("other"),
+        vector_ops=vector_ops,
+    )
+    table.finish()
+    return model
+
+
+def _copy_path(table: _Table) -> CopyPath:
+    rate = table.amount("bytes_per_cycle", least=_LEAST_RATE)
+    is_shared = "shared_bytes_per_cycle" in table.names
+    path = CopyPath(
+        rate, table.amount("shared_bytes_per_cycle", least=_LEAST_RATE) if is_shared else 0
+    )
+    table.finish()
+    return path

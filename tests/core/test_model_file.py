@@ -18,7 +18,7 @@ def test_a_file_saved_on_windows_is_the_same_model():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 1", "version = 2", "1:1: error: 'version' is 2; this ptosched reads version 1"),
+        ("version = 1", "version = 3", "1:1: error: 'version' is 3; this ptosched reads versions"),
         ("issue_width = 2", "issue_width = 0", "3:1: error: 'issue_width' must be from 1 to"),
         ("latency = 9", 'latency = "9"', "19:1: error: 'classes.divide.latency' must be a whole"),
         ("latency = 9\n", "", "18:1: error: 'classes.divide.latency' is missing"),

@@ -5,10 +5,8 @@ from sync.small import kernel
 
 from ptosched.check.interpreter.compare import Misplaced, NotRun, OtherResult, find_difference
 from ptosched.ir.source import Source
-from ptosched.passes.tiles.dead_ops import erase_dead_ops
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.syntax.module import Module
-from ptosched.pto.syntax.rewriter import Rewriter
 
 
 def read(text):
@@ -247,13 +245,3 @@ def test_lanes_are_followed_through_packing_and_conversion():
     )
     assert difference(old, new) is None
     assert difference(old, new.replace('"EVEN"', '"ODD"', 1)) is OtherResult
-
-
-def test_dead_ops_are_erased_and_the_rest_writes_the_same():
-    dead = "pto.tabs ins($a) outs($d)\npto.texp ins($d) outs($e)\n"
-    old = kernel(SUM + dead, a="f", b="f", c="f", d="f", e="f")
-    known, function = read(old)
-    rewriter = Rewriter(known.module)
-    assert [op.name for op in erase_dead_ops(known, function, rewriter)] == ["pto.texp", "pto.tabs"]
-    assert rewriter.source().text == kernel(SUM, a="f", b="f", c="f", d="f", e="f")
-    assert difference(old, rewriter.source().text) is None

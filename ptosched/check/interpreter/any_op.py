@@ -21,7 +21,7 @@ _NO_MEANING = re.compile(r",\s*ptosched\.copy = \d+ : i32|ptosched\.copy = \d+ :
 SEEN_BY_OTHERS = re.compile(
     r"pto\.(comm\.|fence\.|cmo\.|tpush|tpop|tfree|talloc|t?print|dcci|dsb|tsync)"
 )
-_HANDS_OVER_MEMORY = re.compile(r"pto\.(sync\.|syncall|(set|wait)_(cross|intra)_block|trap)")
+HANDS_OVER_MEMORY = re.compile(r"pto\.(sync\.|syncall|(set|wait)_(cross|intra)_block|trap)")
 _WRITES_OTHER_CORE = re.compile(
     r"pto\.(copy_matrix_cc_to_ub|mte_l0c_ub|copy_[cu]buf_to_[cu]buf|mte_(ub_l1|l1_ub))"
 )
@@ -85,7 +85,7 @@ class AnyOp:
         if uses and facts.level != "vector":
             made = fingerprint(made, core.modes)
         is_unknown = not facts.known or any(step.pipe == ALL for step in work.steps)
-        hands_over = is_unknown or bool(_HANDS_OVER_MEMORY.match(op.name))
+        hands_over = is_unknown or bool(HANDS_OVER_MEMORY.match(op.name))
         if hands_over or SEEN_BY_OTHERS.match(op.name) or self._writes_other_core():
             addressed = [v for v in op.operands if hands_over or not isinstance(values[v], Tile)]
             made = core.show(

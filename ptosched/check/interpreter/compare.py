@@ -6,6 +6,7 @@ forced; both happen alike in the two versions.
 """
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 
 from ptosched.check.interpreter.core import Core, Inputs
@@ -63,9 +64,12 @@ def describe(difference: Difference) -> str:
 class Reference:
     """The runs of the old version, which are kept for as many new ones as are compared with it."""
 
-    def __init__(self, kernel: Kernel, function: Op, forces: bool = True) -> None:
-        """`forces` needs new versions that were rewritten from the old one's text."""
-        self._forces = forces
+    def __init__(
+        self, kernel: Kernel, function: Op, forces: bool = True, whole: Container[int] = ()
+    ) -> None:
+        """`forces` needs new versions that were rewritten from the old one's text. `whole` has
+        the places of loops that a new version lacks, which may not be cut short."""
+        self._forces, self._whole = forces, whole
         self._old = Runnable(kernel, function)
         self._runs: list[tuple[Inputs, Limits, Core]] = []
         self._limits = [Limits(_OPS_A_RUN), *(Limits(_OPS_A_RUN, n) for n in _SHORT_LOOPS)]
@@ -128,7 +132,10 @@ class Reference:
 
         machine = self._old.machine
         for tried, limits in enumerate(self._limits):
-            entered, limits = set(machine.entered), limits._replace(forced=forced)
+            entered, limits = (
+                set(machine.entered),
+                limits._replace(forced=forced, whole=self._whole),
+            )
             try:
                 core = self._old.run(inputs, limits)
             except (TooLongError, CannotRunError) as error:
@@ -148,7 +155,12 @@ class Reference:
 
 def find_difference(before: Kernel, old: Op, after: Kernel, new: Op) -> Difference | None:
     """None if the two wrote the same bytes in every run, and every op of the old one has run."""
-    return Reference(before, old).find_difference(after, new)
+    unrolled = _loops(before, old) - _loops(after, new)
+    return Reference(before, old, whole=unrolled).find_difference(after, new)
+
+
+def _loops(kernel: Kernel, function: Op) -> set[int]:
+    return {kernel.module.source.origin(op.name_start) for op in function.walk() if loop_of(op)}
 
 
 def _same(number: int) -> Inputs:

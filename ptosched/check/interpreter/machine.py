@@ -1,7 +1,7 @@
 """Runs the control flow and the integers of a function, and hands every other op to a core."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ class Limits(NamedTuple):
     """Where loops outside vector scopes stop early."""
     forced: Mapping[int, int] = {}
     """The arm of a branch, or the fewest trips of a loop, by its place in the user's file."""
+    whole: Container[int] = ()
+    """The loops that never stop early, by the same places."""
 
 
 class Machine:
@@ -109,7 +111,8 @@ class Machine:
         if self._limits.forced:
             upper = max(upper, lower + step * self._limits.forced.get(self.origin(loop.op), 0))
         carried = [values[value] for value in loop.initial]
-        for counter in range(lower, upper, step)[: None if in_scope else self._limits.trips]:
+        is_whole = in_scope or (self._limits.whole and self.origin(loop.op) in self._limits.whole)
+        for counter in range(lower, upper, step)[: None if is_whole else self._limits.trips]:
             carried = self._region(loop.body, [counter, *carried], values)
         return carried
 

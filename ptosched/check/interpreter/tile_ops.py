@@ -1,6 +1,6 @@
 """What ops on tiles, views and FIFOs do to a core."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from ptosched.check.interpreter.any_op import AnyOp, outside
@@ -26,6 +26,7 @@ class TileOp(AnyOp):
     def __init__(self, kernel: Kernel, op: Op) -> None:
         super().__init__(kernel, op)
         self.allocation = allocation_of(self.module, op)
+        self._changed = {self.memory.scratch, *(use.operand for use in self.uses if use.writes)}
 
     def is_computation(self) -> bool:
         steps = self.kernel.work(self.op).steps
@@ -45,7 +46,8 @@ class TileOp(AnyOp):
         made = fingerprint(
             self.meaning, core.modes, core.of(values[v] for v in self.scalars), *read, *valid
         )
-        self._note_placement(core, [values[value] for value in (*ins, *outs)])
+        sources = [values[value] for value in ins if value not in self._changed]
+        self._note_placement(core, [values[value] for value in (*ins, *outs)], sources)
         for use in uses:
             if use.writes and use.operand in ins and use.operand not in outs:
                 is_scratch = use.operand is scratch
@@ -76,7 +78,10 @@ class TileOp(AnyOp):
             valid = max(valid[0], result.valid[0]), max(valid[1], result.valid[1])
         return fingerprint(source.valid, core.local(*source.memory).digest(source.stretches(valid)))
 
-    def _note_placement(self, core: Core, operands: list[Datum]) -> None:
+    def _note_placement(
+        self, core: Core, operands: list[Datum], sources: Sequence[Datum] = ()
+    ) -> None:
+        """`sources` are only read, so they may overlap each other."""
         tiles = [tile for tile in operands if isinstance(tile, Tile) and tile.memory[1] is None]
         seen = (self.origin, *((tile.address, tile.valid) for tile in tiles))
         if seen in core.placements_seen:
@@ -96,7 +101,8 @@ class TileOp(AnyOp):
             ):
                 self._misplaced(core, "would lie on the slots of a FIFO", position)
             for earlier, other in enumerate(tiles[:position]):
-                if other is not tile and tile.overlaps(other):
+                are_sources = all(any(t is s for s in sources) for t in (tile, other))
+                if other is not tile and not are_sources and tile.overlaps(other):
                     detail = earlier, position, tile.address - other.address
                     self._misplaced(core, "would overlap another of its operands", detail)
 

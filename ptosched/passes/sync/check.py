@@ -1,6 +1,7 @@
 """--check-sync, and how any pass tells of a verdict."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from ptosched.check.sync import acceptance, findings
@@ -11,6 +12,7 @@ from ptosched.ir.diagnostics import Log, Severity
 from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
 from ptosched.passes.sync import summary
+from ptosched.passes.sync.costs import Assumptions
 from ptosched.passes.sync.mem_bars import needless_mem_bars
 from ptosched.passes.sync.section import PipesSection
 from ptosched.pto.pipes.kernel import Kernel
@@ -22,9 +24,14 @@ _MAX_REMARKS = 10
 
 @dataclass(frozen=True)
 class CheckSync:
+    model: str | None = None
+    arg: Mapping[str, int] = field(default_factory=dict)
+    blocks: int | None = None
+
     def run(self, program: Module, log: Log) -> Outcome:
         kernel, results = Kernel(program), []
         functions = functions_to_check(kernel)
+        assumed = Assumptions(self.model, self.arg, self.blocks)
         note_assumed_target(kernel, functions, log)
         warn_of_unknown_codes(program, log)
         for function in functions:
@@ -35,7 +42,7 @@ class CheckSync:
                 remark = f"other flags imply this {route} flag in every run that was made"
                 if not acceptance.is_accepted(program, findings.IMPLIED_FLAG, flag.waits[0]):
                     log.remark(program.locate(flag.waits[0]), remark, code=findings.IMPLIED_FLAG)
-            results.append(summary.summarise(verdict, "written"))
+            results.append(summary.summarise(verdict, "written", assumed))
         return Outcome(program.source, [PipesSection(results)])
 
 

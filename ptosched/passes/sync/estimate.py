@@ -1,13 +1,16 @@
-"""A rough timing of one run: under its flags, by its data alone, and if no buffer were reused."""
+"""The time of one run, and what limits it.
 
-from collections import Counter, defaultdict, deque
+The run is timed three times over: under its flags, by its data alone, and as if no buffer were
+ever reused. The gaps between the three say what is to blame.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from itertools import islice
 from typing import NamedTuple
 
-from ptosched.check.sync import machine
-from ptosched.check.sync.machine import Patience
 from ptosched.check.sync.messages import memory_name
+from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import (
     Access,
     Footprint,
@@ -18,35 +21,41 @@ from ptosched.check.sync.trace import (
     TripStart,
     shared_bytes,
 )
-from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.ops import Op
-from ptosched.passes.sync.section import Estimate, Limit, PipeLoad, Signalling, Slot
+from ptosched.passes.sync.costs import Assumptions, Costs
+from ptosched.passes.sync.section import Estimate, Limit, MemoryUse, PipeLoad, Signalling, Slot
+from ptosched.passes.sync.timing import FlagClock, Moment, SkippedTrips, assume_inputs, run_on
 from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable
-from ptosched.pto.pipes.pipetable import ALL, PIPES
-from ptosched.pto.pipes.signals import Barrier, Flag
-from ptosched.pto.syntax.module import Module
+from ptosched.pto.pipes.fifos import RINGS, rings_of
+from ptosched.pto.pipes.pipetable import PIPES
 
-_PATIENCE = Patience(ops=8_000, trips=8)
 _MAX_SLOTS = 20_000
-_NEIGHBOURS = {"gm": 32}
+_GLOBAL_NEIGHBOURS = 32
 _LOCAL_NEIGHBOURS = 256
-_LONGEST_PERIOD = 12
 _WORTH_NAMING = 1.1
 _SATURATED = 0.7
 
 
-class _Moment(NamedTuple):
-    """A time, and the op whose end it is."""
-
-    time: int = 0
-    slot: int = -1
+def estimate(program: Program, assumed: Assumptions) -> Estimate | None:
+    """None if no op ran."""
+    inputs = assumed.inputs.get(program.kernel.module.line(program.function))
+    trace = run_on(program, inputs or assume_inputs(program, assumed.arg))
+    timer = _Timer(program, Costs(program.kernel, program.function, assumed))
+    for event in trace.events:
+        if isinstance(event, Issue) and event.step.pipe in PIPES:
+            timer.issue(event)
+        elif isinstance(event, Signalled):
+            timer.by_flags.signal(event)
+        elif isinstance(event, TripStart | Skip) and trace.shortened:
+            timer.skipped.see(event, timer.totals())
+    return timer.result(trace) if timer.slots else None
 
 
 class _Cause(NamedTuple):
-    """The op that another started after, and what, if anything, is to blame for that."""
+    """The step that another started after, and what, if anything, is to blame for that."""
 
-    slot: int
+    step: int
     blame: Op | Access | None
 
 
@@ -54,195 +63,158 @@ class _Cell:
     """The latest accesses to one footprint."""
 
     def __init__(self) -> None:
-        self.near = [self]
-        self.written = self.read = _Moment()
+        self.overlapping = [self]
+        self.written = self.read = Moment()
         self.value_ready = 0
 
 
-def estimate(verdict: Verdict) -> Estimate | None:
-    """For the inputs on which the checker saw the most work. None if no op ran."""
-    trace, module = verdict.busiest, verdict.program.kernel.module
-    if trace.shortened:
-        inputs = trace.atoms.inputs
-        longer = machine.run(verdict.program, lambda value, _: inputs.get(value, 1), {}, _PATIENCE)
-        trace = longer if longer.finished else trace
-    timer = _Timer(module)
-    for event in trace.events:
-        if isinstance(event, Issue):
-            timer.issue(event)
-        elif isinstance(event, Signalled):
-            timer.signal(event)
-        elif isinstance(event, TripStart | Skip):
-            timer.loop(event)
-    return timer.result(trace) if timer.slots else None
+class _DataClock:
+    """When each step could start if only its data held it up; `unshared`, if only its inputs."""
 
+    def __init__(self) -> None:
+        self.free = dict.fromkeys(PIPES, Moment())
+        self.unshared = dict.fromkeys(PIPES, 0)
+        self.causes: list[_Cause] = []
+        self.cells: dict[Hashable, dict[Footprint, _Cell]] = defaultdict(dict)
 
-class _Timer:
-    def __init__(self, module: Module) -> None:
-        self.slots: list[Slot] = []
-        self._module = module
-        self._signals: list[Signalling] = []
-        self._arriving: dict[str, list[tuple[str, int]]] = defaultdict(list)
-        self._free = dict.fromkeys(PIPES, _Moment())
-        self._held_by: dict[str, Op | None] = {}
-        self._flags: dict[Hashable, _Moment] = {}
-        self._causes: list[_Cause] = []
-        self._data_free = dict.fromkeys(PIPES, _Moment())
-        self._data_causes: list[_Cause] = []
-        self._fresh_free = dict.fromkeys(PIPES, 0)
-        self._cells: dict[Hashable, dict[Footprint, _Cell]] = defaultdict(dict)
-        self._counts: Counter[Hashable] = Counter()
-        self._trips: dict[Op, deque[Counter[Hashable]]] = {}
-
-    def issue(self, issue: Issue) -> None:
-        pipe, number = issue.step.pipe, len(self.slots)
-        if pipe not in PIPES:
-            return
-        size = max((_size(access.footprint) for access in issue.accesses), default=0)
-        cycles = pipetable.cycles(pipe, size)
-        earliest, inputs = self._by_data(issue, cycles)
-        start, holder = self._free[pipe], self._held_by.pop(pipe, None)
-        self._causes.append(_Cause(start.slot, None if start.slot in inputs else holder))
-        self._free[pipe] = _Moment(start.time + cycles, number)
-        op = issue.step.op
-        self.slots.append(Slot(op.name, self._module.line(op), pipe, start.time, earliest, cycles))
-        self._signals += [
-            Signalling(name, slot, number) for name, slot in self._arriving.pop(pipe, ())
-        ]
-        self._counts["ops", pipe] += 1
-        self._counts["busy", pipe] += cycles
-
-    def signal(self, event: Signalled) -> None:
-        signal = event.signal
-        if isinstance(signal, Barrier):
-            if signal.pipe == ALL:
-                self._hold(ALL, max(self._free.values()), event.op)
-        elif isinstance(signal, Flag):
-            (source, pipe), key = signal.route, (signal.route, event.id)
-            if signal.sets:
-                self._flags[key] = self._free.get(source, _Moment())
-            elif fired := self._flags.pop(key, None):
-                self._arrive(pipe, fired, f"{source}->{pipe} {event.id}", event.op)
-        elif signal.gets:
-            released = _Moment() if signal.lazy else self._flags.get(event.id, _Moment())
-            self._arrive(signal.pipe, released, f"buffer {event.id}", event.op)
-        else:
-            own = self._free.get(signal.pipe, _Moment())
-            self._flags[event.id] = max(own, self._flags.get(event.id, own))
-
-    def loop(self, event: TripStart | Skip) -> None:
-        """Trips that were left out are taken to cost what the last ones did."""
-        starts = self._trips.setdefault(event.loop, deque(maxlen=_LONGEST_PERIOD))
-        now = self._totals()
-        if isinstance(event, TripStart):
-            starts.append(now)
-        else:
-            for key, grown in (now - starts[-event.period]).items():
-                self._counts[key] += grown * event.times
-
-    def result(self, trace: Trace) -> Estimate:
-        totals = self._totals()
-        loads = [
-            PipeLoad(p, totals["ops", p], totals["busy", p]) for p in PIPES if totals["ops", p]
-        ]
-        busiest = max(loads, key=lambda load: load.busy)
-        fresh = max(totals["fresh"], busiest.busy)
-        by_data = max(totals["data"], fresh)
-        cycles = max(totals["flags"], busiest.busy)
-        return Estimate(
-            [(value.name, number) for value, number in trace.atoms.inputs.items()],
-            trace.finished,
-            cycles,
-            min(by_data, cycles) if trace.shortened else by_data,
-            loads,
-            self._limit(cycles, by_data, fresh, busiest),
-            self.slots[:_MAX_SLOTS],
-            [signal for signal in self._signals if signal.second < _MAX_SLOTS],
-        )
-
-    def _totals(self) -> Counter[Hashable]:
-        totals = self._counts.copy()
-        totals["flags"] += max(self._free.values()).time
-        totals["data"] += max(self._data_free.values()).time
-        totals["fresh"] += max(self._fresh_free.values())
-        return totals
-
-    def _arrive(self, pipe: str, fired: _Moment, name: str, wait: Op) -> None:
-        if fired.slot >= 0:
-            self._arriving[pipe].append((name, fired.slot))
-        self._hold(pipe, fired, wait)
-
-    def _hold(self, pipe: str, until: _Moment, op: Op) -> None:
-        for held in PIPES if pipe in ("S", ALL) else [pipe]:
-            if until.time > self._free.get(held, until).time:
-                self._free[held], self._held_by[held] = until, op
-
-    def _by_data(self, issue: Issue, cycles: int) -> tuple[int, set[int]]:
-        """When the op could start if only its data held it up, and the ops that it depends on."""
-        pipe, number = issue.step.pipe, len(self.slots)
-        start, fresh, inputs = self._data_free[pipe], self._fresh_free[pipe], set()
-        reused = None
+    def issue(self, issue: Issue, cycles: int) -> tuple[int, set[int]]:
+        """The step's start, and the steps that it depends on."""
+        pipe, inputs, reused = issue.step.pipe, set(), None
+        start = max(self.free[pipe], self.free["S"])
+        unshared = max(self.unshared[pipe], self.unshared["S"])
         cells = [(access, self._cell(access.footprint)) for access in issue.accesses]
         for access, own in cells:
-            for cell in own.near:
-                fresh = max(fresh, cell.value_ready * access.reads)
+            for cell in own.overlapping:
+                if access.reads:
+                    unshared = max(unshared, cell.value_ready)
                 for moment in (cell.written, cell.read) if access.writes else (cell.written,):
-                    inputs.add(moment.slot)
+                    inputs.add(moment.step)
                     if moment.time > start.time:
-                        start = moment
-                        reused = None if access.reads and moment is cell.written else access
-        end = self._data_free[pipe] = _Moment(start.time + cycles, number)
-        self._fresh_free[pipe] = fresh + cycles
-        self._data_causes.append(_Cause(start.slot, reused))
+                        is_flow = access.reads and moment is cell.written
+                        start, reused = moment, None if is_flow else access
+        end = self.free[pipe] = Moment(start.time + cycles, len(self.causes))
+        self.unshared[pipe] = unshared + cycles
+        self.causes.append(_Cause(start.step, reused))
         for access, own in cells:
             if access.writes:
-                own.written, own.value_ready = end, fresh + cycles
+                own.written, own.value_ready = end, unshared + cycles
             else:
                 own.read = max(own.read, end)
         return start.time, inputs
 
     def _cell(self, touched: Footprint) -> _Cell:
-        cells = self._cells[touched.memory]
+        cells = self.cells[touched.memory]
         if touched not in cells:
-            cell, most = _Cell(), _NEIGHBOURS.get(touched.memory[0], _LOCAL_NEIGHBOURS)
+            cell = _Cell()
+            most = _GLOBAL_NEIGHBOURS if touched.memory[0] == "gm" else _LOCAL_NEIGHBOURS
             for other in islice(reversed(cells), most):
                 if shared_bytes(other, touched):
-                    cell.near.append(cells[other])
-                    cells[other].near.append(cell)
+                    cell.overlapping.append(cells[other])
+                    cells[other].overlapping.append(cell)
             cells[touched] = cell
         return cells[touched]
 
-    def _limit(self, cycles: int, by_data: int, fresh: int, busiest: PipeLoad) -> Limit:
+
+class _Timer:
+    def __init__(self, program: Program, costs: Costs) -> None:
+        self.slots: list[Slot] = []
+        self.by_flags, self.skipped = FlagClock(costs), SkippedTrips()
+        self._by_data = _DataClock()
+        self._program, self._module, self._costs = program, program.kernel.module, costs
+        self._signals: list[Signalling] = []
+        self._causes: list[_Cause] = []
+        self._counts: Counter[Hashable] = Counter()
+
+    def issue(self, issue: Issue) -> None:
+        op, pipe, number = issue.step.op, issue.step.pipe, len(self.slots)
+        after, cycles, wait, flags = self.by_flags.issue(issue)
+        earliest, inputs = self._by_data.issue(issue, cycles)
+        self._causes.append(_Cause(after.step, None if after.step in inputs else wait))
+        self.slots.append(Slot(op.name, self._module.line(op), pipe, after.time, earliest, cycles))
+        self._signals += [Signalling(name, step, number) for name, step in flags]
+        self._counts["ops", pipe] += 1
+        self._counts["busy", pipe] += cycles
+
+    def totals(self) -> Counter[Hashable]:
+        totals = self._counts.copy()
+        totals["flags"] = self.by_flags.end.time
+        totals["data"] = max(self._by_data.free.values()).time
+        totals["unshared"] = max(self._by_data.unshared.values())
+        return totals
+
+    def result(self, trace: Trace) -> Estimate:
+        totals, model = self.totals() + self.skipped.added, self._costs.model
+        loads = [
+            PipeLoad(p, totals["ops", p], totals["busy", p]) for p in PIPES if totals["ops", p]
+        ]
+        busiest = max(loads, key=lambda load: load.busy)
+        cycles = max(totals["flags"], busiest.busy)
+        unshared = max(totals["unshared"], busiest.busy)
+        by_data = max(totals["data"], unshared)
+        limit, launch = self._limit(cycles, by_data, unshared, busiest), round(model.launch)
+        if limit.kind in ("flags", "buffer"):
+            limit = limit._replace(cycles=limit.cycles + launch)
+        return Estimate(
+            inputs=[(value.name, number) for value, number in trace.atoms.inputs.items()],
+            complete=trace.finished,
+            cycles=launch + cycles,
+            dataflow_cycles=launch + (min(by_data, cycles) if trace.shortened else by_data),
+            launch=launch,
+            clock_mhz=model.clock_mhz,
+            blocks=self._costs.blocks,
+            pipes=loads,
+            limit=limit,
+            memory=self._memory(),
+            slots=self.slots[:_MAX_SLOTS],
+            signals=[signal for signal in self._signals if signal.second < _MAX_SLOTS],
+        )
+
+    def _limit(self, cycles: int, by_data: int, unshared: int, busiest: PipeLoad) -> Limit:
         line = self._module.source.line
-        culprit = _most_blamed(self._causes, max(self._free.values()).slot)
+        culprit = _most_blamed(self._causes, self.by_flags.end.step)
         if cycles > _WORTH_NAMING * by_data and isinstance(culprit, Op):
             return Limit("flags", culprit.name, line(culprit.start), by_data)
-        culprit = _most_blamed(self._data_causes, max(self._data_free.values()).slot)
-        if by_data > _WORTH_NAMING * fresh and isinstance(culprit, Access) and culprit.operand:
-            return Limit("buffer", culprit.operand.name, line(culprit.operand.start), fresh)
-        saturated = busiest.busy >= _SATURATED * cycles
-        return Limit("pipe" if saturated else "chain", busiest.pipe, 0, busiest.busy)
+        culprit = _most_blamed(self._by_data.causes, max(self._by_data.free.values()).step)
+        if by_data > _WORTH_NAMING * unshared and isinstance(culprit, Access) and culprit.operand:
+            return Limit("buffer", culprit.operand.name, line(culprit.operand.start), unshared)
+        is_saturated = busiest.busy >= _SATURATED * cycles
+        return Limit("pipe" if is_saturated else "chain", busiest.pipe, 0, busiest.busy)
+
+    def _memory(self) -> list[MemoryUse]:
+        """The bytes that the run touched, with the slots of FIFOs."""
+        kernel, spans = self._program.kernel, defaultdict[str, list[tuple[int, int]]](list)
+        for cells in self._by_data.cells.values():
+            for touched in cells:
+                space, buffer = touched.memory
+                if buffer is None and 0 <= touched.start < touched.end < ENDLESS:
+                    spans[space].append((touched.start, touched.end))
+        for op in self._program.ops:
+            for ring in rings_of(self._module, op) if op.name in RINGS else ():
+                start = kernel.constants.constant(ring.start)
+                if start is not None and ring.space in spans:
+                    spans[ring.space].append((start, start + ring.size))
+        target = kernel.target(self._program.function)
+        rooms = {space: pipetable.room(target, space) for space in spans}
+        return [
+            MemoryUse(memory_name((space, None)), _covered(spans[space], room), room)
+            for space, room in rooms.items()
+            if room
+        ]
 
 
-def buffer_name(access: Access) -> str:
-    touched = access.footprint
-    name = memory_name(touched.memory)
-    is_placed = touched.memory[1] is None and not touched.terms and touched.end < ENDLESS
-    return f"{name}[{touched.start}, {touched.end})" if is_placed else name
+def _covered(spans: list[tuple[int, int]], room: int) -> int:
+    total = reached = 0
+    for start, end in sorted(spans):
+        total += max(0, min(end, room) - max(start, reached))
+        reached = max(reached, end)
+    return total
 
 
 def _most_blamed(causes: list[_Cause], last: int) -> Op | Access | None:
-    """Along the chain of ops that ends the run."""
+    """Along the chain of steps that ends the run."""
     blamed: Counter[Op | Access] = Counter()
     while last >= 0:
         last, blame = causes[last]
         if blame:
             blamed[blame] += 1
     return blamed.most_common(1)[0][0] if blamed else None
-
-
-def _size(touched: Footprint) -> int:
-    size = touched.length
-    for count, _ in touched.rows:
-        size *= count
-    return size if size < ENDLESS else 0

@@ -6,13 +6,15 @@ pto.texp ins(%x) outs(%y)           pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_I
                                     pto.texp ins(%x) outs(%y)
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from ptosched.check.sync.findings import CrossCoreRace, ExchangeFault, Race
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.diagnostics import Log, note
 from ptosched.ir.ops import Op
 from ptosched.ir.passes import Outcome
+from ptosched.ir.source import Source
 from ptosched.passes.sync import summary
 from ptosched.passes.sync.check import (
     functions_to_check,
@@ -20,6 +22,7 @@ from ptosched.passes.sync.check import (
     note_assumed_target,
     warn_of_unknown_codes,
 )
+from ptosched.passes.sync.costs import Assumptions
 from ptosched.passes.sync.plan import Point
 from ptosched.passes.sync.section import PipesSection
 from ptosched.passes.sync.synchronise import (
@@ -35,30 +38,39 @@ from ptosched.pto.syntax.module import Module
 
 @dataclass(frozen=True)
 class InsertSync:
+    model: str | None = None
+    arg: Mapping[str, int] = field(default_factory=dict)
+    blocks: int | None = None
+
     def run(self, program: Module, log: Log) -> Outcome:
-        kernel = Kernel(program)
-        bare = [function for function in program.functions if wants_flags(kernel, function)]
-        for function in bare:
-            _reject_unplanned(kernel, function, log)
-        if log.failed:
-            return Outcome(program.source)
-        functions, results = functions_to_check(kernel), []
-        done = synchronise_and_check(kernel, bare, functions)
-        note_assumed_target(kernel, functions, log)
-        warn_of_unknown_codes(program, log)
-        for insertion in done.insertions.values():
-            _log_compromises(program, insertion, log)
-        for function, verdict in done.verdicts.items():
-            if inserted := done.insertions.get(function):
-                _log_check_of_own(verdict, log)
-                merged = sum(shortage.pairs for shortage in inserted.shortages)
-                results.append(summary.summarise(verdict, "inserted", merged))
-            else:
-                _log_left_alone(
-                    kernel, function, verdict, log, len(done.mem_bars.get(function, ()))
-                )
-                results.append(summary.summarise(verdict, "written"))
-        return Outcome(done.source, [PipesSection(results)])
+        assumed = Assumptions(self.model, self.arg, self.blocks)
+        return Outcome(*insert_sync(program, log, assumed))
+
+
+def insert_sync(
+    program: Module, log: Log, assumed: Assumptions
+) -> tuple[Source, list[PipesSection]]:
+    kernel = Kernel(program)
+    bare = [function for function in program.functions if wants_flags(kernel, function)]
+    for function in bare:
+        _reject_unplanned(kernel, function, log)
+    if log.failed:
+        return program.source, []
+    functions, results = functions_to_check(kernel), []
+    done = synchronise_and_check(kernel, bare, functions)
+    note_assumed_target(kernel, functions, log)
+    warn_of_unknown_codes(program, log)
+    for insertion in done.insertions.values():
+        _log_compromises(program, insertion, log)
+    for function, verdict in done.verdicts.items():
+        if inserted := done.insertions.get(function):
+            _log_check_of_own(verdict, log)
+            merged = sum(shortage.pairs for shortage in inserted.shortages)
+            results.append(summary.summarise(verdict, "inserted", assumed, merged))
+        else:
+            _log_left_alone(kernel, function, verdict, log, len(done.mem_bars.get(function, ())))
+            results.append(summary.summarise(verdict, "written", assumed))
+    return done.source, [PipesSection(results)]
 
 
 def _log_left_alone(kernel: Kernel, function: Op, verdict: Verdict, log: Log, mended: int) -> None:

@@ -41,22 +41,65 @@ class Signalling(NamedTuple):
     second: int
 
 
+class MemoryUse(NamedTuple):
+    space: str
+    used: int
+    room: int
+
+
 class Estimate(NamedTuple):
-    """For one choice of the inputs. Slots leave out the middle trips of long loops."""
+    """For one choice of the inputs. Slots leave out the middle trips of long loops.
+
+    `cycles` and `dataflow_cycles` include the `launch`. `blocks` cores share global memory.
+    """
 
     inputs: list[tuple[str, int]]
     complete: bool
     cycles: int
     dataflow_cycles: int
+    launch: int
+    clock_mhz: float
+    blocks: int
     pipes: list[PipeLoad]
     limit: Limit
+    memory: list[MemoryUse]
     slots: list[Slot]
     signals: list[Signalling]
 
     @property
     def overlap(self) -> float:
         """How many pipes are busy, on average."""
-        return sum(load.busy for load in self.pipes) / self.cycles
+        return sum(load.busy for load in self.pipes) / max(1, self.cycles - self.launch)
+
+    @property
+    def bound(self) -> int:
+        """No order and no placement of the same ops takes fewer cycles."""
+        return self.launch + max(load.busy for load in self.pipes)
+
+
+ChangeKind = Literal[
+    "remove", "reuse", "hoist", "unroll", "move", "rotate", "prefetch", "reorder", "flags"
+]
+
+
+class Change(NamedTuple):
+    """`name` is a tile's or an op's. `number` is a new address, or counts slots, trips or ops."""
+
+    kind: ChangeKind
+    name: str
+    line: int
+    number: int = 0
+    space: str = ""
+
+
+class Improvement(NamedTuple):
+    """What --sched=on does to a tile kernel. `shares` split the gain among kinds of change."""
+
+    applied: bool
+    before: int
+    after: int
+    changes: list[Change]
+    shares: dict[str, float]
 
 
 class OpAt(NamedTuple):
@@ -113,6 +156,7 @@ class FunctionResult(NamedTuple):
     merged: int
     """How many pairs gave way because event ids ran out."""
     check: Check
+    improvement: Improvement | None = None
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from collections import Counter
 
 from ptosched.check.sync.flag_usage import FlagUsage
 from ptosched.check.sync.hazards import Touch, kind_of
-from ptosched.check.sync.messages import gap_text
-from ptosched.check.sync.trace import in_other_trips
+from ptosched.check.sync.messages import gap_text, memory_name
+from ptosched.check.sync.trace import Footprint, in_other_trips
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.ops import Op
-from ptosched.passes.sync.estimate import buffer_name, estimate
+from ptosched.passes.sync.costs import Assumptions
+from ptosched.passes.sync.estimate import estimate
 from ptosched.passes.sync.section import (
     Check,
     FlagUse,
@@ -18,6 +19,7 @@ from ptosched.passes.sync.section import (
     Origin,
     Unchecked,
 )
+from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes.pipetable import ALL, PIPES
 from ptosched.pto.pipes.signals import Barrier
 from ptosched.pto.syntax.module import Module
@@ -25,7 +27,9 @@ from ptosched.pto.syntax.module import Module
 _RANK = {pipe: rank for rank, pipe in enumerate((*PIPES, ALL))}
 
 
-def summarise(verdict: Verdict, origin: Origin, merged: int = 0) -> FunctionResult:
+def summarise(
+    verdict: Verdict, origin: Origin, assumed: Assumptions, merged: int = 0
+) -> FunctionResult:
     kernel, function = verdict.program.kernel, verdict.program.function
     module, implied = kernel.module, {flag.waits[0] for flag in verdict.implied_flags()}
     # A flag of ours that no run needed is there for a path that no run took.
@@ -53,7 +57,7 @@ def summarise(verdict: Verdict, origin: Origin, merged: int = 0) -> FunctionResu
         module.target(function) or kernel.target(function),
         kernel.target_is_assumed(function),
         origin,
-        estimate(verdict),
+        estimate(verdict.program, assumed),
         flags,
         sorted(barriers.items(), key=lambda item: _RANK.get(item[0], 0)),
         merged,
@@ -77,4 +81,10 @@ def _hazard(module: Module, earlier: Touch, later: Touch) -> Hazard:
 
     carried = in_other_trips(earlier.issue.trip, later.issue.trip)
     kind = kind_of(earlier.access, later.access)
-    return Hazard(kind, buffer_name(later.access), at(earlier), at(later), carried)
+    return Hazard(kind, _bytes_name(later.access.footprint), at(earlier), at(later), carried)
+
+
+def _bytes_name(touched: Footprint) -> str:
+    name = memory_name(touched.memory)
+    is_placed = touched.memory[1] is None and not touched.terms and touched.end < ENDLESS
+    return f"{name}[{touched.start}, {touched.end})" if is_placed else name

@@ -5,40 +5,24 @@ pto.tabs ins(%x) outs(%y)               pto.tstore ins(%y) outs(%out)
 pto.tstore ins(%y) outs(%out)
 """
 
-from ptosched.check.interpreter.run import leaves_local_memory
+from collections import Counter
+
 from ptosched.ir.ops import Op
-from ptosched.pto.analysis.dependences import may_meet
-from ptosched.pto.analysis.pointers import Addresses
-from ptosched.pto.memory.regions import MemoryRegion
-from ptosched.pto.pipes.kernel import Kernel
-from ptosched.pto.semantics.ops import memory_operands
+from ptosched.passes.tiles.buffers import Dataflow
 from ptosched.pto.syntax.rewriter import Rewriter
 
 
-def erase_dead_ops(kernel: Kernel, function: Op, rewriter: Rewriter) -> list[Op]:
-    if leaves_local_memory(kernel, function):
-        return []
-    addresses = Addresses(kernel, function)
-    touched: dict[Op, tuple[list[MemoryRegion], list[MemoryRegion]]] = {}
-    for op in function.walk():
-        for use in (use for step in kernel.work(op).steps for use in step.uses):
-            read, written = touched.setdefault(op, ([], []))
-            read += addresses.touched(use, repeated=False) if use.reads else ()
-            written += addresses.touched(use, repeated=False) if use.writes else ()
-
-    def is_dead(op: Op) -> bool:
-        others = (place for other in touched if other is not op for place in touched[other][0])
-        written = touched[op][1]
-        is_local = all(place.space != "gm" and place.buffer is None for place in written)
-        is_computation = memory_operands(kernel.module, op).outs and not op.results
-        return bool(is_computation and is_local) and not any(
-            read.space == own.space and may_meet(own, read) for read in others for own in written
-        )
-
-    erased = []
-    while dead := [op for op in touched if is_dead(op)]:
-        for op in dead:
+def erase_dead_ops(flow: Dataflow, rewriter: Rewriter) -> list[Op]:
+    """A load stays, since it may be there to warm a cache."""
+    code, erased = flow.code, []
+    leaves = [op for op in code.ops if code.is_statement(op) and not op.regions]
+    readers = Counter(flow.values[t.tile] for op in leaves for t in code.touches[op] if t.reads)
+    for op in reversed(leaves):
+        written = [flow.values[touch.tile] for touch in code.touches[op] if touch.writes]
+        if op.results or op in code.fences or code.global_accesses[op] or not written:
+            continue
+        if all(buffer.is_movable and not readers[buffer] for buffer in written):
+            readers.subtract(flow.values[t.tile] for t in code.touches[op] if t.reads)
             rewriter.erase(op)
-            del touched[op]
-        erased += dead
+            erased.append(op)
     return erased

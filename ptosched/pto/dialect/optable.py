@@ -47,7 +47,7 @@ class OpFacts(NamedTuple):
     terminates: bool = False
     implicit_terminator: bool = False
     result_type: str = ""
-    """For an op whose text does not give the type of its one result."""
+    """For an op whose text does not give the type of its results."""
 
 
 UNKNOWN_OP = OpFacts(known=False)

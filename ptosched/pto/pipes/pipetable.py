@@ -157,9 +157,3 @@ def alignment(space: str) -> int:
 
 def endpoints() -> Mapping[str, str]:
     return dict(table()["endpoints"])
-
-
-def cycles(pipe: str, size: int) -> int:
-    """A rough estimate of an op's time on its pipe."""
-    timing = table()["timing"]
-    return int(timing["start"] + size // timing["bytes_per_cycle"].get(pipe, 1))

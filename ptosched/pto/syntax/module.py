@@ -41,6 +41,7 @@ class Module:
         self.only_function = only_function
         self.top, aliases = read_file(source)
         self._table = op_table()
+        self._types: dict[Value, str] = {}
         self._headers: dict[Op, str] = {}
         self._aliases: dict[str, str] = {}
         for name, meaning in aliases.items():
@@ -138,7 +139,7 @@ class Module:
     def result_types(self, op: Op) -> tuple[str, ...]:
         """One type for each result, as far as the text says; unnamed results count too."""
         if fixed := self.facts(op).result_type:
-            return (fixed,)
+            return (fixed,) * max(1, len(op.results))
         shape = self.shape(op)
         if op.results:
             return spelling.result_types(shape)[-len(op.results) :]
@@ -146,6 +147,11 @@ class Module:
 
     def type_of(self, value: Value) -> str:
         """The value's type as written, or "" where the text does not say."""
+        if (written := self._types.get(value)) is None:
+            written = self._types[value] = self._read_type(value)
+        return written
+
+    def _read_type(self, value: Value) -> str:
         if value.op:
             types = self.result_types(value.op)
             return types[min(value.index, len(types) - 1)] if types else ""
