@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ptosched.ir.diagnostics import printable
 from ptosched.passes.sync.section import (
+    BlockEstimate,
     Change,
     Check,
     Estimate,
@@ -80,7 +81,14 @@ def _function_rich(function: FunctionResult, show: frozenset[str]) -> Iterator[R
             yield from _improvement(function.improvement, everything="edges" in show)
         yield from (Text(), _loads(estimate))
         if "timeline" in show:
-            yield from (Text(), _timeline(estimate))
+            yield from (
+                Text(),
+                _timeline(
+                    estimate.slots,
+                    [load.pipe for load in estimate.pipes],
+                    estimate.cycles - estimate.launch,
+                ),
+            )
     if function.flags:
         yield from (Text(), _flags(function, everything="edges" in show))
     yield Text()
@@ -90,6 +98,41 @@ def _function_rich(function: FunctionResult, show: frozenset[str]) -> Iterator[R
         merged = f"Event ids ran out, so {counted(function.merged, 'pair')} gave way."
         yield Text(merged, "yellow")
     yield from _check(function.check)
+    if function.block:
+        yield from (Text(), *_block_rich(function.block, show))
+
+
+def _block_rich(block: BlockEstimate, show: frozenset[str]) -> Iterator[RenderableType]:
+    names = " and ".join(f"@{name}" for name in block.functions)
+    inputs = _some([f"{name} = {number}" for name, number in block.inputs])
+    scope = f" with {inputs}" if inputs else ""
+    yield Text.assemble(
+        (printable(f"Cores of {names}"), "bold"),
+        printable(f": estimated {block.cycles:,} cycles together{scope}"),
+        "." if block.complete else ", for the part that was run.",
+    )
+    table = plain_table()
+    table.add_column("Core")
+    for heading in ("Ends at", "Waits"):
+        table.add_column(heading, justify="right")
+    table.add_column("Busiest pipe")
+    table.add_column("Waits most in", overflow="fold")
+    for core in block.cores:
+        load = max(core.pipes, key=lambda load: load.busy, default=None)
+        wait = next((wait for wait in block.waits if wait.core == core.name), None)
+        table.add_row(
+            core.name,
+            f"{core.end:,}",
+            f"{core.waiting:,}",
+            f"{load.pipe}, {load.busy:,}" if load else "",
+            Text(printable(f"{short(wait.op)}:{wait.line}") if wait else ""),
+        )
+    yield from (Text(), table)
+    if "timeline" in show:
+        tracks = [f"{core.name} {load.pipe}" for core in block.cores for load in core.pipes]
+        working = [slot for slot in block.slots if not slot.op.startswith("wait in")]
+        end = max(core.end for core in block.cores)
+        yield from (Text(), _timeline(working, tracks, end)) if working else ()
 
 
 def _some(items: list[str]) -> str:
@@ -182,19 +225,19 @@ def _loads(estimate: Estimate) -> Table:
     return table
 
 
-def _timeline(estimate: Estimate) -> Text:
-    end = max(slot.start + slot.cycles for slot in estimate.slots)
-    step = -(-end // _COLUMNS)
+def _timeline(slots: list[Slot], tracks: list[str], cycles: int) -> Text:
+    end, width = max(slot.start + slot.cycles for slot in slots), max(4, *map(len, tracks)) + 1
+    step = max(1, -(-end // _COLUMNS))
     lines = []
-    for load in estimate.pipes:
+    for track in tracks:
         busy = [0] * -(-end // step)
-        for slot in (slot for slot in estimate.slots if slot.pipe == load.pipe):
+        for slot in (slot for slot in slots if slot.pipe == track):
             stop = slot.start + slot.cycles
             for column in range(slot.start // step, -(-stop // step)):
                 busy[column] += min(stop, (column + 1) * step) - max(slot.start, column * step)
-        marks = ("#" if 2 * cycles >= step else "+" if cycles else "." for cycles in busy)
-        lines.append(f" {load.pipe:<5}{''.join(marks)}")
-    cut = "; long loops are shortened" if estimate.launch + end < estimate.cycles else ""
+        marks = ("#" if 2 * some >= step else "+" if some else "." for some in busy)
+        lines.append(f" {track:<{width}}{''.join(marks)}")
+    cut = "; long loops are shortened" if end < cycles else ""
     legend = f"      {counted(step, 'cycle')} a column: # mostly busy, + partly, . idle{cut}"
     return Text.assemble("\n".join(lines), "\n", (legend, "dim"))
 
@@ -266,6 +309,13 @@ def _function_text(function: FunctionResult) -> Iterator[str]:
         + (f" accepted={check.accepted}" if check.accepted else "")
     )
     yield from (f"unchecked line={gap.line} {gap.what}" for gap in check.unchecked)
+    if block := function.block:
+        yield f"block functions={','.join(block.functions)} cycles={block.cycles}"
+        yield from (
+            f"core={core.name} end={core.end} waiting={core.waiting}" for core in block.cores
+        )
+        for wait in block.waits:
+            yield f"wait={short(wait.op)}:{wait.line} core={wait.core} cycles={wait.cycles}"
 
 
 def _estimate_text(estimate: Estimate) -> Iterator[str]:
@@ -321,6 +371,7 @@ def _function_json(function: FunctionResult) -> dict[str, object]:
         "origin": function.origin,
         "estimate": function.estimate and _estimate_json(function.estimate),
         "improvement": function.improvement and _improvement_json(function.improvement),
+        "block": function.block and _block_json(function.block),
         "flags": [_flag_json(flag) for flag in function.flags],
         "barriers": dict(function.barriers),
         "merged": function.merged,
@@ -359,6 +410,20 @@ def _estimate_json(estimate: Estimate) -> dict[str, object]:
             "line": limit.line or None,
             "cycles": limit.cycles,
         },
+    }
+
+
+def _block_json(block: BlockEstimate) -> dict[str, object]:
+    cores = [
+        core._asdict() | {"pipes": [load._asdict() for load in core.pipes]} for core in block.cores
+    ]
+    return {
+        "functions": block.functions,
+        "inputs": dict(block.inputs),
+        "complete": block.complete,
+        "cycles": block.cycles,
+        "cores": cores,
+        "waits": [wait._asdict() for wait in block.waits],
     }
 
 
@@ -439,6 +504,12 @@ def _trace(section: PipesSection) -> Iterator[Timeline]:
                 f"@{function.name}, by its data alone (estimated cycles)",
                 [_slice(slot, slot.earliest) for slot in estimate.slots],
             )
+        if block := function.block:
+            yield Timeline(
+                f"@{' and @'.join(block.functions)}, all cores (estimated cycles)",
+                [_slice(slot, slot.start) for slot in block.slots],
+                arrows=[Arrow(*signal) for signal in block.signals],
+            )
 
 
 def _slice(slot: Slot, start: int) -> Slice:
@@ -449,7 +520,7 @@ def _slice(slot: Slot, start: int) -> Slice:
 
 
 def short(op: str) -> str:
-    return op.removeprefix("pto.")
+    return op.replace("pto.", "", 1)
 
 
 def op_at(op: OpAt) -> str:

@@ -1,6 +1,8 @@
 """One cube core and two vector cores at once."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 from sync.mixed_kernels import ACC, VEC, WINDOW, mixed, random_halves, search
@@ -9,6 +11,7 @@ from sync.small import coded, kernel
 import ptosched
 
 HANGS = {"error cross-core-hang", "error cross-core-deadlock"}
+EXAMPLE = (Path(__file__).parents[2] / "examples/sync/mixed.pto").read_text()
 INSERT = ptosched.Options(insert_sync=True)
 
 
@@ -210,6 +213,43 @@ def test_the_calls_of_an_entry_get_no_flags():
         mixed("st 0; set FIX 5", "wait MTE2 5; ld 0", form="entry"), INSERT
     ).output
     assert "_flag" not in output[output.index("func.func @k(") :]
+
+
+def block_of(text, **options):
+    result = ptosched.run(text, ptosched.Options(insert_sync=True, **options))
+    functions = json.loads(result.report("json"))["sections"][0]["functions"]
+    (block,) = [function["block"] for function in functions if function["block"]]
+    return block, functions, result
+
+
+@pytest.mark.parametrize("form", ["functions", "sections", "entry"])
+def test_the_estimate_adds_up_work_that_waits_for_another_core(form):
+    block, _, _ = block_of(mixed("st 0; set FIX 5", "wait MTE2 5; ld 0", form=form))
+    cube, *vectors = block["cores"]
+    assert [core["name"] for core in vectors] == ["vector0", "vector1"]
+    assert cube["waiting"] == 0
+    for core in vectors:
+        assert core["waiting"] == cube["end"] == cube["pipes"][0]["busy"] > 0
+        assert core["end"] == cube["end"] + core["pipes"][0]["busy"]
+    assert {(wait["op"], wait["cycles"]) for wait in block["waits"]} == {
+        ("pto.sync.wait", cube["end"])
+    }
+
+
+def test_the_estimate_of_a_long_loop_grows_with_its_trips():
+    short, long = (block_of(EXAMPLE, arg={"blocks": n})[0] for n in (100, 100_000))
+    assert long["complete"]
+    assert long["cores"][1]["end"] == pytest.approx(1000 * short["cores"][1]["end"], rel=0.03)
+
+
+def test_the_trace_shows_all_cores_and_what_joins_them():
+    events = json.loads(block_of(EXAMPLE)[2].report("trace"))["traceEvents"]
+    last = [event for event in events if event["pid"] == events[-1]["pid"]]
+    tracks = {e["tid"]: e["args"]["name"] for e in last if e["name"] == "thread_name"}
+    assert {"cube M", "cube FIX", "vector0 V", "vector1 MTE3"} <= set(tracks.values())
+    assert any(event["name"] == "wait in tpop_from_aic" for event in last)
+    starts, ends = ([tracks[e["tid"]] for e in last if e["ph"] == phase] for phase in "sf")
+    assert ("cube FIX", "vector1 V") in set(zip(starts, ends, strict=True))
 
 
 CELL = "!pto.partition_tensor_view<1xi32>"

@@ -7,7 +7,7 @@ happens_before  replays a trace with vector clocks, by the rules in `hazards`. W
                 happened, and is an error. `relations` says if other inputs could do worse, and
                 `flag_usage` notes what each flag is good for
 scopes          the same within a vector scope, and `fifo_slots` for one core's FIFOs
-cross_core      runs the three cores of a mixed kernel as a `block`
+cross_core      runs the three `cores` of a mixed kernel as a `block`
 all_paths       follows every path at once. What only this finds is a warning
 verdict         gathers the `findings`, less those with an `acceptance`, and what was covered
 messages        the words for those

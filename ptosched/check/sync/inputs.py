@@ -10,7 +10,7 @@ from ptosched.check.sync.trace import Trace
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.semantics.constants import CORE_NUMBERS
 
-LOOPS = ("scf.for", "scf.while")
+_LOOPS = ("scf.for", "scf.while")
 MAX_RUNS = 64
 RUNS_WITHOUT_PROOF = 24
 _EVEN_INPUTS = (0, 1, 2, 3, 5)
@@ -80,7 +80,7 @@ class Inputs:
         for program in self._programs:
             for op in program.controls:
                 seen = self._outcomes.get(op, set())
-                if op.name in LOOPS:
+                if op.name in _LOOPS:
                     varies = any(program.constants.constant(v) is None for v in op.operands[:3])
                     wanted = 3 if varies and (len(seen) != 1 or seen <= {0, 1}) else 1
                 else:

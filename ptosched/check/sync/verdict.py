@@ -12,9 +12,9 @@ from ptosched.check.sync.findings import NOT_CHECKED, Finding, Gap, Limit, Race
 from ptosched.check.sync.flag_usage import FlagUsage, UsageLog
 from ptosched.check.sync.happens_before import Replay
 from ptosched.check.sync.hazards import Rules
-from ptosched.check.sync.inputs import LOOPS, MAX_RUNS, RUNS_WITHOUT_PROOF, Inputs
+from ptosched.check.sync.inputs import MAX_RUNS, RUNS_WITHOUT_PROOF, Inputs
 from ptosched.check.sync.machine import Patience
-from ptosched.check.sync.numbers import Atoms, Chooser
+from ptosched.check.sync.numbers import Chooser
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.scopes import Scopes
 from ptosched.check.sync.trace import Issue, Trace
@@ -28,7 +28,6 @@ from ptosched.pto.pipes.pipetable import ALL, CORES, Core
 from ptosched.pto.pipes.work import Step
 
 _UNBALANCED = Limit.MAYBE_SET, Limit.MAYBE_CLEAR, Limit.MAYBE_LEFT_SET, Limit.PATHS_DIFFER
-_FULL_TRIPS = 9
 
 # Budgets count ops run.
 _BUDGET = 40_000
@@ -48,8 +47,6 @@ class Verdict(NamedTuple):
     all_paths: bool
     """Whether flags and hazards were followed on every path, not only in the runs."""
     gaps: list[Gap]
-    busiest: Trace
-    """The run that did the most."""
     accepted: int = 0
     """The findings that comments have accepted. They are not among the others."""
 
@@ -92,7 +89,6 @@ def check(kernel: Kernel, function: Op, past_errors: bool = False) -> Verdict:
         len(steps) - len(unseen),
         not survey.obstacle,
         [gap._replace(warns=False) if gap in silenced else gap for gap in gaps],
-        search.busiest[1],
         len(silenced),
     )
     return verdict.with_findings([*search.findings.values(), *shared])
@@ -147,13 +143,6 @@ def _makes_global_pointer(kernel: Kernel, op: Op) -> bool:
     return True
 
 
-def _fullness(trace: Trace) -> tuple[int, int]:
-    """How many different ops it ran, and then how many trips its loops made, up to a point."""
-    ops = {event.step.op for event in trace.events if isinstance(event, Issue)}
-    trips = {d.op: min(d.outcome, _FULL_TRIPS) for d in trace.decisions if d.op.name in LOOPS}
-    return len(ops) if trace.finished else 0, sum(trips.values())
-
-
 class _Search:
     def __init__(self, program: Program, rules: Rules) -> None:
         self.program = program
@@ -165,7 +154,6 @@ class _Search:
         self.inputs = Inputs([program], lambda choose: [self._run(choose)], budget, _OVERDRAFT)
         ops = (op for op in program.ops if not program.kernel.callee(op))
         self.steps = [step for op in ops for step in program.kernel.work(op).steps]
-        self.busiest = (-1, 0), Trace(Atoms(self.inputs.largest, self.inputs.hints))
         self._scopes = Scopes(program.kernel, self.rules)
         self._exchanges = any(map(program.kernel.exchange, program.ops))
         self._reached: set[Op] = set()
@@ -241,8 +229,6 @@ class _Search:
                     access.footprint.certain == "first" for access in issue.accesses
                 ):
                     self._overshooting[issue.step.op] = None
-        if (rank := _fullness(trace)) > self.busiest[0]:
-            self.busiest = rank, trace
         self._finished |= trace.finished
         self._shortened |= trace.shortened
         return trace

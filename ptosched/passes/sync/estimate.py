@@ -25,7 +25,7 @@ from ptosched.ir.ops import Op
 from ptosched.passes.sync.costs import Assumptions, Costs
 from ptosched.passes.sync.section import Estimate, Limit, MemoryUse, PipeLoad, Signalling, Slot
 from ptosched.passes.sync.timing import FlagClock, Moment, SkippedTrips, assume_inputs, run_on
-from ptosched.pto.memory.runs import ENDLESS
+from ptosched.pto.memory.runs import ENDLESS, covered
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.fifos import RINGS, rings_of
 from ptosched.pto.pipes.pipetable import PIPES
@@ -196,18 +196,14 @@ class _Timer:
         target = kernel.target(self._program.function)
         rooms = {space: pipetable.room(target, space) for space in spans}
         return [
-            MemoryUse(memory_name((space, None)), _covered(spans[space], room), room)
+            MemoryUse(
+                memory_name((space, None)),
+                covered((a, min(b, room)) for a, b in spans[space]),
+                room,
+            )
             for space, room in rooms.items()
             if room
         ]
-
-
-def _covered(spans: list[tuple[int, int]], room: int) -> int:
-    total = reached = 0
-    for start, end in sorted(spans):
-        total += max(0, min(end, room) - max(start, reached))
-        reached = max(reached, end)
-    return total
 
 
 def _most_blamed(causes: list[_Cause], last: int) -> Op | Access | None:

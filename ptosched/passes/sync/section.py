@@ -77,6 +77,40 @@ class Estimate(NamedTuple):
         return self.launch + max(load.busy for load in self.pipes)
 
 
+class CoreTime(NamedTuple):
+    """`waiting` counts the cycles in which it does nothing but wait for another core."""
+
+    name: str
+    end: int
+    waiting: int
+    pipes: list[PipeLoad]
+
+
+class CoreWait(NamedTuple):
+    """How long one op has held up its pipe for another core, in all."""
+
+    core: str
+    op: str
+    line: int
+    cycles: int
+
+
+class BlockEstimate(NamedTuple):
+    """The cores of a mixed kernel at once. `cycles` includes the launch, and the rest does not.
+
+    A slot's `pipe` names its core too. Waits for another core are slots as well.
+    """
+
+    functions: list[str]
+    inputs: list[tuple[str, int]]
+    complete: bool
+    cycles: int
+    cores: list[CoreTime]
+    waits: list[CoreWait]
+    slots: list[Slot]
+    signals: list[Signalling]
+
+
 ChangeKind = Literal[
     "remove", "reuse", "hoist", "unroll", "move", "rotate", "prefetch", "reorder", "flags"
 ]
@@ -157,6 +191,8 @@ class FunctionResult(NamedTuple):
     """How many pairs gave way because event ids ran out."""
     check: Check
     improvement: Improvement | None = None
+    block: BlockEstimate | None = None
+    """Of a mixed kernel, with the half that comes last in the file."""
 
 
 @dataclass(frozen=True)

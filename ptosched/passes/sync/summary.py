@@ -8,6 +8,7 @@ from ptosched.check.sync.messages import gap_text, memory_name
 from ptosched.check.sync.trace import Footprint, in_other_trips
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.ops import Op
+from ptosched.passes.sync.block_estimate import estimate_block
 from ptosched.passes.sync.costs import Assumptions
 from ptosched.passes.sync.estimate import estimate
 from ptosched.passes.sync.section import (
@@ -62,6 +63,7 @@ def summarise(
         sorted(barriers.items(), key=lambda item: _RANK.get(item[0], 0)),
         merged,
         check,
+        block=estimate_block(kernel, function, assumed),
     )
 
 

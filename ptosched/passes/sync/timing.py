@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ptosched.check.sync import machine
 from ptosched.check.sync.machine import Patience
-from ptosched.check.sync.numbers import Hints
+from ptosched.check.sync.numbers import Chooser, Hints
 from ptosched.check.sync.program import Program
 from ptosched.check.sync.trace import Issue, Signalled, Skip, Trace, TripStart
 from ptosched.ir.ops import Op, Value
@@ -30,14 +30,14 @@ _SEARCH_BUDGET = 6_000
 _COST_OF_A_RUN = 200
 
 
+def chooser(module: Module, inputs: Inputs) -> Chooser:
+    return lambda value, nth: inputs.numbers.get(_place(module, value), inputs.otherwise)
+
+
 def run_on(
     program: Program, inputs: Inputs, hints: Hints | None = None, quick: bool = False
 ) -> Trace:
-    module = program.kernel.module
-
-    def choose(value: Value, nth: int) -> int:
-        return inputs.numbers.get(_place(module, value), inputs.otherwise)
-
+    choose = chooser(program.kernel.module, inputs)
     patience = Patience() if quick else _PATIENCE
     return machine.run(program, choose, {} if hints is None else hints, patience)
 

@@ -1,5 +1,7 @@
 """Sets of bytes as plain numbers: runs of one length, repeated along strides."""
 
+from collections.abc import Iterable
+
 ENDLESS = 1 << 60
 _MAX_ROWS = 4096
 
@@ -44,3 +46,12 @@ def shared_bytes(a: Runs, b: Runs) -> tuple[int, int] | None:
         if found := shared_bytes((start + row * stride, length, inner), b):
             return found
     return None
+
+
+def covered(spans: Iterable[tuple[int, int]]) -> int:
+    """How much of the numbers from 0 up lies in at least one span."""
+    total = reached = 0
+    for start, end in sorted(spans):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
