@@ -12,7 +12,7 @@ from pathlib import Path
 from ptosched.check.sync.flag_usage import FlagUsage, Hazard, UsageLog
 from ptosched.check.sync.happens_before import Replay
 from ptosched.check.sync.hazards import Rules
-from ptosched.check.sync.trace import Signalled, TripStart
+from ptosched.check.sync.run.trace import Signalled, TripStart
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.source import Source
 from ptosched.passes.sync.check import functions_to_check

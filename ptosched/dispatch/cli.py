@@ -28,12 +28,7 @@ from ptosched.ir.diagnostics import InputError, Log
 from ptosched.ir.source import Location
 from ptosched.system import streams
 from ptosched.system.command import OUTPUT_FILE, GroupedCommand
-from ptosched.system.files import (
-    STANDARD_STREAM,
-    file_replaced_by,
-    real_path,
-    write_output,
-)
+from ptosched.system.files import STANDARD_STREAM, file_replaced_by, real_path, write_output
 from ptosched.system.version import VERSION
 
 _MAX_ORDERS = 1000

@@ -5,7 +5,7 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ptosched.check.sync.trace import Footprint, shared_bytes
+from ptosched.check.sync.run.trace import Footprint, shared_bytes
 from ptosched.ir.affine import Affine
 from ptosched.pto.analysis.dependences import may_meet
 from ptosched.pto.memory.regions import MemoryRegion

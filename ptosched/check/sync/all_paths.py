@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from ptosched.check.sync.findings import Gap, Limit, Race
 from ptosched.check.sync.hazards import Rules, Touch
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Event, Footprint, Issue, shared_bytes
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import Event, Footprint, Issue, shared_bytes
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.pipes.outline import (
     Action,

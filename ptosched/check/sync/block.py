@@ -10,8 +10,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ptosched.check.sync.trace import Exchanged, Issue, Signalled, Skip, Trace, TripStart
-from ptosched.check.sync.values import Seat
+from ptosched.check.sync.run.trace import Exchanged, Issue, Signalled, Skip, Trace, TripStart
+from ptosched.check.sync.run.values import Seat
 from ptosched.ir.ops import Op
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.exchanges import CoreFlag, FifoOp, Rendezvous

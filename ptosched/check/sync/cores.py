@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from ptosched.check.sync import machine
 from ptosched.check.sync.block import CUBE, VECTORS, Block
-from ptosched.check.sync.inputs import Inputs
-from ptosched.check.sync.machine import Patience
-from ptosched.check.sync.numbers import Atoms, Chooser
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Trace
-from ptosched.check.sync.values import Launch, Seat
+from ptosched.check.sync.run import machine
+from ptosched.check.sync.run.inputs import Inputs
+from ptosched.check.sync.run.machine import Patience
+from ptosched.check.sync.run.numbers import Atoms, Chooser
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import Trace
+from ptosched.check.sync.run.values import Launch, Seat
 from ptosched.ir.ops import Op
 from ptosched.pto.pipes import fifos
 from ptosched.pto.pipes.cores import declared_core

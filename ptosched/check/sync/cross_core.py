@@ -21,10 +21,10 @@ from ptosched.check.sync.findings import (
 from ptosched.check.sync.flag_usage import UsageLog
 from ptosched.check.sync.happens_before import WINDOW, Entry, History, Replay
 from ptosched.check.sync.hazards import Rules, Touch
-from ptosched.check.sync.inputs import Inputs
-from ptosched.check.sync.numbers import Atoms, Chooser
-from ptosched.check.sync.trace import Exchanged, Footprint, Issue, Trace, Trip
-from ptosched.check.sync.values import Seat
+from ptosched.check.sync.run.inputs import Inputs
+from ptosched.check.sync.run.numbers import Atoms, Chooser
+from ptosched.check.sync.run.trace import Exchanged, Footprint, Issue, Trace, Trip
+from ptosched.check.sync.run.values import Seat
 from ptosched.ir.ops import Op
 from ptosched.pto.memory import cube
 from ptosched.pto.pipes import fifos, pipetable

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ptosched.check.sync import findings
 from ptosched.check.sync.findings import ExchangeFault, path_between
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Exchanged, Issue, Trace
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import Exchanged, Issue, Trace
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.pipes import fifos, pipetable
 from ptosched.pto.pipes.exchanges import CoreFlag, FifoOp, Rendezvous

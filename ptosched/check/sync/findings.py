@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
 from ptosched.check.sync.hazards import Touch
-from ptosched.check.sync.trace import Decision, Exchanged, Issue, Signalled, Trace
-from ptosched.check.sync.values import Seat
+from ptosched.check.sync.run.trace import Decision, Exchanged, Issue, Signalled, Trace
+from ptosched.check.sync.run.values import Seat
 from ptosched.ir.ops import Op, Value
 
 _MAX_DECISIONS = 256

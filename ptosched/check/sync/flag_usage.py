@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptosched.check.sync.hazards import Touch
-from ptosched.check.sync.trace import Signalled, Trace
+from ptosched.check.sync.run.trace import Signalled, Trace
 from ptosched.ir.ops import Op
 from ptosched.pto.pipes.pipetable import Route
 from ptosched.pto.pipes.signals import Flag

@@ -14,7 +14,7 @@ from ptosched.check.sync import findings
 from ptosched.check.sync.findings import Finding, Race, SignalFault, path_between
 from ptosched.check.sync.flag_usage import Clock, Delivery, Hazard, Source, UsageLog, needed_waits
 from ptosched.check.sync.hazards import Rules, Touch, is_unsettled, meeting
-from ptosched.check.sync.trace import Footprint, Issue, Signalled, Skip, Trace, is_parted
+from ptosched.check.sync.run.trace import Footprint, Issue, Signalled, Skip, Trace, is_parted
 from ptosched.ir.ops import Op
 from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes import pipetable

@@ -7,10 +7,10 @@ from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from ptosched.check.sync.acceptance import is_accepted
-from ptosched.check.sync.numbers import Atoms
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.relations import could_meet
-from ptosched.check.sync.trace import (
+from ptosched.check.sync.run.numbers import Atoms
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.relations import could_meet
+from ptosched.check.sync.run.trace import (
     Access,
     Footprint,
     Issue,

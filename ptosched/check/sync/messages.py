@@ -18,8 +18,8 @@ from ptosched.check.sync.findings import (
 )
 from ptosched.check.sync.happens_before import WINDOW
 from ptosched.check.sync.hazards import Rules, is_unsettled, kind_of
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Decision, Exchanged, Trip
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import Decision, Exchanged, Trip
 from ptosched.ir.diagnostics import Diagnostic, note
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory.runs import ENDLESS

@@ -13,7 +13,15 @@ from operator import or_
 from ptosched.check.sync.findings import MissingMemBar, path_between
 from ptosched.check.sync.happens_before import WINDOW
 from ptosched.check.sync.hazards import Meeting, Rules, Touch
-from ptosched.check.sync.trace import Footprint, Issue, Passed, ScopeEvent, Skip, Trace, is_parted
+from ptosched.check.sync.run.trace import (
+    Footprint,
+    Issue,
+    Passed,
+    ScopeEvent,
+    Skip,
+    Trace,
+    is_parted,
+)
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory.lanes import REGISTER_BYTES
 from ptosched.pto.memory.runs import ENDLESS

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from ptosched.check.sync import all_paths, machine
+from ptosched.check.sync import all_paths
 from ptosched.check.sync.acceptance import is_accepted
 from ptosched.check.sync.all_paths import Observations, Survey
 from ptosched.check.sync.cross_core import check_block, ordered_by_round_trips
@@ -12,12 +12,13 @@ from ptosched.check.sync.findings import NOT_CHECKED, Finding, Gap, Limit, Race
 from ptosched.check.sync.flag_usage import FlagUsage, UsageLog
 from ptosched.check.sync.happens_before import Replay
 from ptosched.check.sync.hazards import Rules
-from ptosched.check.sync.inputs import MAX_RUNS, RUNS_WITHOUT_PROOF, Inputs
-from ptosched.check.sync.machine import Patience
-from ptosched.check.sync.numbers import Chooser
-from ptosched.check.sync.program import Program
+from ptosched.check.sync.run import machine
+from ptosched.check.sync.run.inputs import MAX_RUNS, RUNS_WITHOUT_PROOF, Inputs
+from ptosched.check.sync.run.machine import Patience
+from ptosched.check.sync.run.numbers import Chooser
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import Issue, Trace
 from ptosched.check.sync.scopes import Scopes
-from ptosched.check.sync.trace import Issue, Trace
 from ptosched.ir.ops import Op
 from ptosched.pto.memory import cube
 from ptosched.pto.pipes.exchanges import CoreFlag, FifoOp

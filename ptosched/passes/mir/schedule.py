@@ -23,11 +23,7 @@ from ptosched.ir.passes import Outcome
 from ptosched.ir.source import Edit, Source, Span
 from ptosched.passes.mir.describe import instruction_of
 from ptosched.passes.mir.planning import Planner
-from ptosched.passes.mir.round_trip import (
-    losses,
-    with_padding_kept,
-    with_whole_vcc,
-)
+from ptosched.passes.mir.round_trip import losses, with_padding_kept, with_whole_vcc
 from ptosched.sched.model_file import load_model
 from ptosched.sched.search.result import FunctionResult, ScheduleSection
 

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 from ptosched.check.sync.block import CUBE, Block, Node
 from ptosched.check.sync.cores import Cores
-from ptosched.check.sync.machine import Patience
-from ptosched.check.sync.numbers import Atoms
-from ptosched.check.sync.trace import Exchanged, Issue
-from ptosched.check.sync.values import Seat
+from ptosched.check.sync.run.machine import Patience
+from ptosched.check.sync.run.numbers import Atoms
+from ptosched.check.sync.run.trace import Exchanged, Issue
+from ptosched.check.sync.run.values import Seat
 from ptosched.ir.ops import Op
 from ptosched.passes.sync.costs import Assumptions, Costs, Inputs
 from ptosched.passes.sync.section import (

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ptosched.check.sync.trace import Access
+from ptosched.check.sync.run.trace import Access
 from ptosched.ir.affine import Affine
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.ops import Op, Value

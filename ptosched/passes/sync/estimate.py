@@ -10,8 +10,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from ptosched.check.sync.messages import memory_name
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import (
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import (
     Access,
     Footprint,
     Issue,

@@ -5,7 +5,7 @@ from collections import Counter
 from ptosched.check.sync.flag_usage import FlagUsage
 from ptosched.check.sync.hazards import Touch, kind_of
 from ptosched.check.sync.messages import gap_text, memory_name
-from ptosched.check.sync.trace import Footprint, in_other_trips
+from ptosched.check.sync.run.trace import Footprint, in_other_trips
 from ptosched.check.sync.verdict import Verdict
 from ptosched.ir.ops import Op
 from ptosched.passes.sync.block_estimate import estimate_block

@@ -8,11 +8,11 @@ from collections import Counter, deque
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
-from ptosched.check.sync import machine
-from ptosched.check.sync.machine import Patience
-from ptosched.check.sync.numbers import Chooser, Hints
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Issue, Signalled, Skip, Trace, TripStart
+from ptosched.check.sync.run import machine
+from ptosched.check.sync.run.machine import Patience
+from ptosched.check.sync.run.numbers import Chooser, Hints
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import Issue, Signalled, Skip, Trace, TripStart
 from ptosched.ir.ops import Op, Value
 from ptosched.passes.sync.costs import Costs, Inputs
 from ptosched.pto.pipes.pipetable import ALL, PIPES

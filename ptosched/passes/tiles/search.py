@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ptosched.check.interpreter import compare
 from ptosched.check.interpreter.compare import Difference
 from ptosched.check.sync.findings import Finding, Gap
-from ptosched.check.sync.program import Program
+from ptosched.check.sync.run.program import Program
 from ptosched.check.sync.verdict import Verdict, check
 from ptosched.ir.ops import Op
 from ptosched.ir.source import Edit, Location, Source, Span

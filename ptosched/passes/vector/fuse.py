@@ -17,13 +17,7 @@ from ptosched.passes.vector.fusion.emit import Emitter, broadcasts
 from ptosched.passes.vector.fusion.forwarding import Tally
 from ptosched.passes.vector.fusion.lift import Lifter
 from ptosched.passes.vector.fusion.loops import Fuser
-from ptosched.passes.vector.fusion.nest import (
-    Body,
-    Graph,
-    Load,
-    ObstacleError,
-    accesses_in,
-)
+from ptosched.passes.vector.fusion.nest import Body, Graph, Load, ObstacleError, accesses_in
 from ptosched.passes.vector.fusion.scopes import Chain, Function, Reach
 from ptosched.passes.vector.reorder import Plan
 from ptosched.passes.vector.scope import Scope

@@ -4,15 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from ptosched.check.sync.loop_skipping import Datum, Mark
-from ptosched.check.sync.numbers import SMALL_MODULUS, Atoms, concrete, modulus
-from ptosched.check.sync.program import (
-    ARRAY_GETS,
-    ARRAY_SETS,
-    LOOP_REGISTERS,
-    Program,
-)
-from ptosched.check.sync.trace import Access, Footprint
+from ptosched.check.sync.run.loop_skipping import Datum, Mark
+from ptosched.check.sync.run.numbers import SMALL_MODULUS, Atoms, concrete, modulus
+from ptosched.check.sync.run.program import ARRAY_GETS, ARRAY_SETS, LOOP_REGISTERS, Program
+from ptosched.check.sync.run.trace import Access, Footprint
 from ptosched.ir.affine import Affine, Terms
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import runs, views

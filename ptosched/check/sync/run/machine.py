@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ptosched.check.sync import loop_skipping
-from ptosched.check.sync.loop_skipping import Datum, Start
-from ptosched.check.sync.numbers import Atoms, Chooser, Hints, concrete
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import (
+from ptosched.check.sync.run import loop_skipping
+from ptosched.check.sync.run.loop_skipping import Datum, Start
+from ptosched.check.sync.run.numbers import Atoms, Chooser, Hints, concrete
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import (
     Decision,
     Exchanged,
     Issue,
@@ -21,7 +21,7 @@ from ptosched.check.sync.trace import (
     Trip,
     TripStart,
 )
-from ptosched.check.sync.values import Launch, Values
+from ptosched.check.sync.run.values import Launch, Values
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.pipes import pipetable

@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ptosched.check.sync.numbers import Atoms
+from ptosched.check.sync.run.numbers import Atoms
 from ptosched.ir.affine import Affine, Terms
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import runs

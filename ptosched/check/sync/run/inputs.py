@@ -4,9 +4,9 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from ptosched.check.sync.numbers import Chooser, Hints
-from ptosched.check.sync.program import Program
-from ptosched.check.sync.trace import Trace
+from ptosched.check.sync.run.numbers import Chooser, Hints
+from ptosched.check.sync.run.program import Program
+from ptosched.check.sync.run.trace import Trace
 from ptosched.ir.ops import Op, Value
 from ptosched.pto.semantics.constants import CORE_NUMBERS
 

@@ -7,7 +7,7 @@ keeps the value that it has in this run; other runs give it others.
 
 from collections.abc import Iterable
 
-from ptosched.check.sync.numbers import DIVISIONS, REMAINDERS, Atoms, concrete, modulus
+from ptosched.check.sync.run.numbers import DIVISIONS, REMAINDERS, Atoms, concrete, modulus
 from ptosched.ir.affine import Affine, Unknown
 from ptosched.ir.inequalities import System
 from ptosched.pto.memory.regions import MemoryRegion

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from ptosched.check.sync.loop_skipping import Datum
+from ptosched.check.sync.run.loop_skipping import Datum
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.pipes.cores import SECTIONS
 from ptosched.pto.pipes.exchanges import CoreFlag
