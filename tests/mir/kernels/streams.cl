@@ -13,6 +13,10 @@ KERNEL may_alias(__global float *out, __global const float *in) {
   REPEAT(j, 4) out[INDEX + j * 512u] = in[INDEX + j * 512u] + 1.0f;
 }
 
+KERNEL recurrence(__global float *out, __global const float *in) {
+  REPEAT(j, 4) out[INDEX + (j + 1) * 512u] = in[INDEX + j * 512u] + 1.0f;
+}
+
 KERNEL other_types(__global float *out, __global const int *in) {
   REPEAT(j, 4) out[INDEX + j * 512u] = (float)in[INDEX + j * 512u];
 }
