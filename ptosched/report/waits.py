@@ -1,7 +1,7 @@
 """The views of the waits in AMDGPU assembly."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from rich.console import RenderableType
@@ -9,7 +9,17 @@ from rich.table import Table
 from rich.text import Text
 
 from ptosched.ir.diagnostics import printable
-from ptosched.passes.asm.section import FindingKind, FunctionWaits, Run, Status, WaitsSection
+from ptosched.passes.asm.section import (
+    Access,
+    FindingKind,
+    FunctionWaits,
+    Loop,
+    Run,
+    Stall,
+    Status,
+    Trip,
+    WaitsSection,
+)
 from ptosched.report.perfetto import Arrow, Sample, Slice, Timeline
 from ptosched.report.views import Views, no_picture, plain_table
 
@@ -31,6 +41,8 @@ _FINDINGS: dict[FindingKind, tuple[str, str]] = {
     "left-alone": ("left alone", "yellow"),
     "needless-wait": ("needless wait", "dim"),
 }
+_LIMITS = {"vgprs": "VGPRs", "sgprs": "SGPRs", "lds": "the LDS", "hardware": "the hardware"}
+_CAUSES = {"port": "the matrix unit", "issue": "issue", "chain": "dependences and barriers"}
 _HEADINGS = {
     "cycles": "Cycles",
     "stall_cycles": "Waiting",
@@ -56,9 +68,16 @@ def _rich(section: WaitsSection, show: frozenset[str]) -> Iterator[RenderableTyp
         )
         yield Text()
         yield _figures(function)
-        if function.before.stall_cycles:
+        yield Text()
+        yield Text(_occupancy(function))
+        for loop in function.loops:
             yield Text()
-            yield _stalls(function.before)
+            yield from _loop(loop, function.status in ("scheduled", "repaired"))
+        if function.before.stall_cycles and not function.loops:
+            yield Text()
+            run = function.before
+            awaited = (s for s in run.stalls if s.cycles)
+            yield _stalls([(s, run.accesses[s.access]) for s in awaited if s.access is not None])
         if function.findings:
             yield Text()
             yield _findings(function)
@@ -67,7 +86,9 @@ def _rich(section: WaitsSection, show: frozenset[str]) -> Iterator[RenderableTyp
             yield from _timeline(function)
     if section.functions:
         yield Text()
-        yield Text("Cycles are simulated: one wave, once from top to bottom.", "dim")
+        yield Text(
+            "Cycles are simulated: one wave, once from top to bottom or for one trip.", "dim"
+        )
 
 
 def _figures(function: FunctionWaits) -> Table:
@@ -84,20 +105,64 @@ def _figures(function: FunctionWaits) -> Table:
     return table
 
 
-def _stalls(run: Run) -> Table:
+def _occupancy(function: FunctionWaits) -> str:
+    occupancy, descriptor = function.occupancy, function.descriptor
+    text = f"Occupancy {occupancy.waves}, limited by {_LIMITS[occupancy.limit]}"
+    if occupancy.vectors_for_more:
+        text += f"; {occupancy.vectors_for_more} would allow more"
+    lines = [f"{text}."]
+    if occupancy.has_dynamic_lds or descriptor.lds_bytes:
+        size = "sized at launch" if occupancy.has_dynamic_lds else f"{descriptor.lds_bytes} bytes"
+        room = f"; over {occupancy.most_lds} bytes would cost waves" if occupancy.most_lds else ""
+        lines.append(f"LDS: {size}{room}.")
+    if descriptor.vector_spills or descriptor.scalar_spills or descriptor.scratch_bytes:
+        lines.append(
+            f"Spills: {descriptor.vector_spills or 0} VGPRs and {descriptor.scalar_spills or 0} "
+            f"SGPRs; {descriptor.scratch_bytes or 0} bytes of scratch a lane."
+        )
+    return "\n".join(lines)
+
+
+def _loop(loop: Loop, has_changed: bool) -> Iterator[RenderableType]:
+    counts = [f"{loop.instructions} instructions"]
+    if loop.matrix_instructions:
+        counts.append(f"{loop.matrix_instructions} of them matrix")
+    if loop.spill_instructions:
+        counts.append(f"{loop.spill_instructions} for spills")
+    title = f"Loop {loop.label}, {_place(loop.line, loop.source)}"
+    yield Text.assemble((printable(title), "bold"), f": {', '.join(counts)}")
+    yield Text(f"No order takes under {loop.bound.cycles} cycles, for {_CAUSES[loop.bound.cause]}.")
+    yield Text()
+    table = plain_table()
+    table.add_column()
+    headings = ["Cycles a trip", "Waiting", "Nops"]
+    if loop.before.matrix_cycles:
+        headings.append("Matrix unit busy")
+    for heading in headings:
+        table.add_column(heading, justify="right")
+    for moment, trip in (("before", loop.before), ("after", loop.after))[: 2 if has_changed else 1]:
+        busy = [f"{trip.matrix_cycles / trip.cycles:.0%}"] if trip.matrix_cycles else []
+        table.add_row(moment, *map(str, (trip.cycles, trip.stall_cycles, trip.padding)), *busy)
+    yield table
+    if loop.before.stalls:
+        yield Text()
+        yield _stalls(loop.before.stalls)
+
+
+def _place(line: int, source: str) -> str:
+    return f"line {line} ({source})" if source else f"line {line}"
+
+
+def _stalls(stalls: Sequence[tuple[Stall, Access]]) -> Table:
     table = plain_table()
     table.add_column("Line", justify="right")
     table.add_column("Longest waits of the input", overflow="fold")
     table.add_column("Cycles", justify="right")
     table.add_column("For", overflow="fold")
-    longest = sorted(run.stalls, key=lambda stall: -stall.cycles)[:_MOST_ROWS]
-    for stall in sorted(longest):
-        if stall.cycles and stall.access is not None:
-            access = run.accesses[stall.access]
-            cause = printable(f"{access.text.split()[0]}, line {access.line}")
-            table.add_row(
-                str(stall.line), Text(printable(stall.text)), str(stall.cycles), Text(cause)
-            )
+    longest = sorted(stalls, key=lambda pair: -pair[0].cycles)[:_MOST_ROWS]
+    for stall, access in sorted(longest):
+        cause = printable(f"{access.text.split()[0]}, {_place(access.line, access.source)}")
+        table.add_row(str(stall.line), Text(printable(stall.text)), str(stall.cycles), Text(cause))
     return table
 
 
@@ -156,6 +221,20 @@ def _text(section: WaitsSection) -> Iterator[str]:
         for kind, line, message, cause in function.findings:
             place = f"line={line} cause={cause}" if cause else f"line={line}"
             yield f"waits: {kind} {place}: {message}"
+        yield f"waits: resources {_pairs(_resources(function))}"
+        for loop in function.loops:
+            was, now = _trip_counts(loop.before), _trip_counts(loop.after)
+            changes = {key: f"{was[key]}->{now[key]}" for key in was if was[key] is not None}
+            bound = {"bound": loop.bound.cycles, "cause": loop.bound.what or loop.bound.cause}
+            yield f"waits: loop {_pairs(_loop_facts(loop) | bound | changes)}"
+            for stall, access in loop.before.stalls:
+                facts = _stall_json(stall, access)
+                wait = facts.pop("wait")
+                yield f"waits: stall {_pairs(facts)}: {wait}"
+
+
+def _pairs(facts: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={value}" for key, value in facts.items() if value is not None)
 
 
 # As JSON.
@@ -188,6 +267,8 @@ def _function_json(function: FunctionWaits) -> dict[str, object]:
         "status": function.status,
         "before": _run(function.before),
         "after": _run(function.after),
+        "resources": _resources(function),
+        "loops": list(map(_loop_json, function.loops)),
         "findings": [
             {"kind": kind, "line": line, "message": message, "cause_line": cause or None}
             for kind, line, message, cause in function.findings
@@ -195,14 +276,63 @@ def _function_json(function: FunctionWaits) -> dict[str, object]:
     }
 
 
+def _resources(function: FunctionWaits) -> dict[str, object]:
+    occupancy, descriptor = function.occupancy, function.descriptor
+    return {
+        "waves": occupancy.waves,
+        "limited_by": occupancy.limit,
+        "vgprs_for_more_waves": occupancy.vectors_for_more,
+        "threads": descriptor.threads,
+        "lds_bytes": None if occupancy.has_dynamic_lds else descriptor.lds_bytes,
+        "most_lds_bytes": occupancy.most_lds,
+        "scratch_bytes": descriptor.scratch_bytes,
+        "vgpr_spills": descriptor.vector_spills,
+        "sgpr_spills": descriptor.scalar_spills,
+    }
+
+
+def _loop_facts(loop: Loop) -> dict[str, object]:
+    return {
+        "line": loop.line,
+        "label": loop.label,
+        "source": loop.source or None,
+        "instructions": loop.instructions,
+        "matrix_instructions": loop.matrix_instructions,
+        "spill_instructions": loop.spill_instructions,
+    }
+
+
+def _trip_counts(trip: Trip) -> dict[str, int | None]:
+    return {
+        "cycles": trip.cycles,
+        "stall_cycles": trip.stall_cycles,
+        "wait_states": trip.padding,
+        "matrix_cycles": trip.matrix_cycles,
+    }
+
+
+def _loop_json(loop: Loop) -> dict[str, object]:
+    cycles, cause, resource = loop.bound
+    found = _loop_facts(loop)
+    found["bound"] = {"cycles": cycles, "cause": cause, "resource": resource or None}
+    for moment, trip in (("before", loop.before), ("after", loop.after)):
+        found[moment] = {**_trip_counts(trip), "stalls": [_stall_json(*s) for s in trip.stalls]}
+    return found
+
+
+def _stall_json(stall: Stall, access: Access | None) -> dict[str, object]:
+    return {
+        "line": stall.line or None,
+        "wait": stall.text,
+        "cycles": stall.cycles,
+        "access_line": access.line if access else None,
+        "access_source": access.source or None if access else None,
+    }
+
+
 def _run(run: Run) -> dict[str, object]:
     stalls = [
-        {
-            "line": stall.line or None,
-            "wait": stall.text,
-            "cycles": stall.cycles,
-            "access_line": None if stall.access is None else run.accesses[stall.access].line,
-        }
+        _stall_json(stall, None if stall.access is None else run.accesses[stall.access])
         for stall in run.stalls
         if stall.cycles
     ]

@@ -8,7 +8,7 @@ import pytest
 import ptosched
 from ptosched.amdgpu.asm.reader import read
 from ptosched.check.asm.inflight import check_waits
-from ptosched.check.asm.spacing import certain_faults, close_pairs, unsafe_replays
+from ptosched.check.asm.spacing import certain_faults, unsafe_replays
 from ptosched.ir.source import Source
 from ptosched.passes.asm.bundles import bundles_of
 from ptosched.passes.asm.hazards import Hazards
@@ -128,7 +128,7 @@ MFMA = (
 
 def faults(text):
     functions = read(Source("k.s", text)).functions
-    return [f for fn in functions for f in (*certain_faults(close_pairs(fn)), *unsafe_replays(fn))]
+    return [f for fn in functions for f in (*certain_faults(fn), *unsafe_replays(fn))]
 
 
 @pytest.mark.parametrize(("chip", "paddings"), [("gfx90a", 4), ("gfx942", 8), ("gfx1100", 2)])

@@ -3,7 +3,6 @@
 # ruff: noqa: E501
 
 import re
-import shutil
 import subprocess
 from random import Random
 
@@ -145,9 +144,7 @@ def padded_by_llc(llc, chip, count, length):
 
 
 def llc_for(chip, tool):
-    if chip != "gfx950":
-        return tool("llc-19")
-    return shutil.which("llc-22") or pytest.skip("gfx950 needs llc-22")
+    return tool("llc-22" if chip == "gfx950" else "llc-19")
 
 
 def function_of(text):
@@ -156,7 +153,7 @@ def function_of(text):
 
 def faults(text):
     function = function_of(text)
-    return [*certain_faults(close_pairs(function)), *unsafe_replays(function)]
+    return [*certain_faults(function), *unsafe_replays(function)]
 
 
 @pytest.mark.parametrize("chip", POOLS)
@@ -182,6 +179,6 @@ def test_code_without_its_padding_is_mended(tool, chip, count=25):
         bare = PADDING.sub("", text)
         result = ptosched.run(bare, ptosched.Options(sched="on"), name="k.s")
         assert not re.search("check-failed|status=left-alone", result.report("text")), bare
-        assert not certain_faults(close_pairs(function_of(result.output))), bare
+        assert not certain_faults(function_of(result.output)), bare
         mended += bool(faults(bare))
     assert mended

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -11,6 +10,7 @@ from random import Random
 
 import pytest
 
+import ptosched
 from ptosched.amdgpu.asm.reader import read
 from ptosched.amdgpu.isa.opcodes import find_opcode, sched_class
 from ptosched.amdgpu.isa.targets import targets
@@ -107,13 +107,13 @@ def disassembled(tool, chip):
         second = random.choice((0, 0x04020100, 0x007F0000, 0x007C0000, 0x00020100))
         data = (first | second << 32).to_bytes(12, "little")
         words.append(f"[{' '.join(map(hex, data))}]")
-    command = [tool("llvm-mc-19"), "-triple=amdgcn", f"-mcpu={chip}", "--disassemble"]
+    command = [llvm_tool(tool, "llvm-mc", chip), "-triple=amdgcn", f"-mcpu={chip}", "--disassemble"]
     text = subprocess.run(command, input="\n".join(words), text=True, capture_output=True).stdout
     lines = [line.split(";")[0].strip() for line in text.splitlines() if "/*" not in line]
     return {(line.split()[0], line.count(", ")): line for line in lines if line[:1].isalpha()}
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", [*CHIPS, "gfx950"])
 def test_what_llvm_prints_is_read_and_is_refused_when_cut(tool, chip):
     wrong, checked = [], 0
     for (mnemonic, commas), line in disassembled(tool, chip).items():
@@ -164,9 +164,7 @@ v_wmma_f32_16x16x16_f16 v[0:7], v[8:15], v[16:23], v[0:7]
 
 
 def llvm_tool(tool, name, chip):
-    if chip != "gfx950":
-        return tool(f"{name}-19")
-    return shutil.which(f"{name}-22") or pytest.skip(f"gfx950 needs {name}-22")
+    return tool(f"{name}-22" if chip in ("gfx950", "gfx1153") else f"{name}-19")
 
 
 @pytest.mark.parametrize("chip", [*CHIPS, "gfx950"])
@@ -180,7 +178,7 @@ def test_latencies_are_those_of_llvm_mca(tool, chip):
     assert ours == theirs and len(theirs) >= 12
 
 
-@pytest.mark.parametrize("chip", [*CHIPS, "gfx950", "gfx1102"])
+@pytest.mark.parametrize("chip", [*CHIPS, "gfx950", "gfx1102", "gfx1153"])
 def test_occupancy_is_what_llc_prints(tool, chip):
     kernels = "".join(
         f"define amdgpu_kernel void @k{v}_{s}() {{\n"
@@ -193,3 +191,19 @@ def test_occupancy_is_what_llc_prints(tool, chip):
     theirs = re.findall(r"(?s)\nk(\d+)_(\d+):.*?Occupancy: (\d+)", text)
     ours = [(v, s, str(targets()[chip].occupancy(int(v) + 1, int(s) + 1))) for v, s, _ in theirs]
     assert ours == theirs and len(theirs) == 44
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1200"])
+def test_the_lds_limits_occupancy_as_llc_says(tool, chip):
+    cases = [(size, n) for size in (4096, 20000, 32768, 65536) for n in (64, 256, 1024)]
+    kernels = "".join(
+        f"@lds{k} = addrspace(3) global [{size} x i8] poison\n"
+        f'define amdgpu_kernel void @k{k}() "amdgpu-flat-work-group-size"="{n},{n}" {{\n'
+        f"store volatile i8 0, ptr addrspace(3) @lds{k}\n ret void }}\n"
+        for k, (size, n) in enumerate(cases)
+    )
+    command = [tool("llc-22"), "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={chip}"]
+    text = subprocess.check_output(command, input=kernels, text=True)
+    report = ptosched.run(text, ptosched.Options(sched="analyze"), name="k.s").report("text")
+    assert re.findall(r" waves=(\d+)", report) == re.findall(r"Occupancy: (\d+)", text)
+    assert "limited_by=lds" in report and "limited_by=hardware" in report

@@ -6,10 +6,13 @@ if there is anything in it that cannot be seen.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ptosched.amdgpu.asm.parser import Statement, assigned, directive
+from ptosched.amdgpu.asm.program import Descriptor
+from ptosched.amdgpu.isa.instruction import SourceLine
 from ptosched.amdgpu.isa.opcodes import find_opcode
 from ptosched.amdgpu.isa.operands import Unresolved, evaluate
 from ptosched.ir.diagnostics import InputError
@@ -28,9 +31,16 @@ _ALIGNS = re.compile(r"\.(?:p2|b)?align[wl]?")
 _NOP = 0xBF800000
 _NAME = re.compile(r"[\w.$]+")
 _MAY_ASSIGN = re.compile(r"(?i)\.(?:set|equ)|=")
-_TARGET = re.compile(r'"?(?:[\w.-]*-)?(?P<chip>[a-z]+\d\w*(?::[\w:+-]*)?)"?|"(?P<other>[^"]*)"')
+_TARGET = re.compile(
+    r'"?(?:[\w.-]*-)?(?P<chip>[a-z]+\d\w*(?:(?:-\d)?-generic)?(?::[\w:+-]*)?)"?|"(?P<other>[^"]*)"'
+)
 _CLOSERS = {".macro": ".endm", **dict.fromkeys((".rept", ".rep", ".irp", ".irpc"), ".endr")}
 _FOREIGN = (".amdgpu_metadata", ".amdgpu_pal_metadata", ".amd_kernel_code_t")
+_FILE = re.compile(r'(\d+)\s+(?:"[^"]*"\s+)?"([^"]*)"')
+_LOC = re.compile(r"(\d{1,9})\s+(\d{1,9})(?:\s+(\d{1,9}))?\b")
+# A kernel's entry in the metadata starts at this indent, and its keys are indented once more.
+_METADATA_ENTRY = re.compile(r"(?m)^  - ")
+_METADATA_KEY = re.compile(r"(?m)^(?:    )?\.(\w+):[ \t]+(\S+)")
 _UNNAMED = "<unnamed>"
 
 
@@ -151,6 +161,8 @@ class Layout:
         self.wave_sizes: dict[str, int] = {}
         self.unknown_wave_sizes: dict[str, int] = {}
         self.other_target: int | None = None
+        self.descriptors = defaultdict[str, Descriptor](Descriptor)
+        self._files: dict[str, str] = {}
         self._declared: set[str] = set()
         self._kernel = ""
         self.statements = list(self._without_bodies(source, statements))
@@ -163,10 +175,34 @@ class Layout:
             hidden.step(statement)
             if statement.kind == "directive":
                 self._note(statement, hidden)
+                self._note_for_reports(statement, hidden)
 
     def is_declared(self, label: str) -> bool:
         """Whether a directive makes it a function or a kernel."""
         return label in self._declared or label in self.kernels
+
+    def source_line(self, loc: Statement) -> SourceLine | None:
+        if not (found := _LOC.match(directive(loc)[1])):
+            return None
+        file, line, column = found.groups("0")
+        name = self._files.get(file, f"file {file}")
+        return SourceLine(name, int(line), f"{file} {line} {column}", loc.start)
+
+    def _note_for_reports(self, statement: Statement, hidden: HiddenCode) -> None:
+        name, arguments = directive(statement)
+        if name == ".file" and (found := _FILE.match(arguments)):
+            self._files[found[1]] = found[2]
+        elif name == ".amdhsa_group_segment_fixed_size":
+            self.descriptors[self._kernel].lds_bytes = hidden.value(arguments)
+        elif name == ".amdhsa_private_segment_fixed_size":
+            self.descriptors[self._kernel].scratch_bytes = hidden.value(arguments)
+        elif name == ".amdgpu_metadata":
+            for entry in _METADATA_ENTRY.split(arguments):
+                keys = dict(_METADATA_KEY.findall(entry))
+                descriptor = self.descriptors[keys.get("name", "")]
+                descriptor.threads = hidden.value(keys.get("max_flat_workgroup_size", ""))
+                descriptor.vector_spills = hidden.value(keys.get("vgpr_spill_count", ""))
+                descriptor.scalar_spills = hidden.value(keys.get("sgpr_spill_count", ""))
 
     def _without_bodies(
         self, source: Source, statements: Sequence[Statement]

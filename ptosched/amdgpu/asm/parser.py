@@ -94,6 +94,11 @@ def _placed(items: list[Token | Statement]) -> Iterator[Statement]:
             if waiting:
                 yield waiting._replace(line=Span(start, item.start_pos or 0))
             start, waiting = item.end_pos or 0, None
+        elif item.type == "NOTE":
+            head, *counts = re.findall(r"\w+", item)
+            place = item.start_pos or 0
+            words = tuple(Word(count, place, comma=False) for count in counts)
+            waiting = Statement("instruction", head, place, Span(0, 0), words)
         else:
             end = item.end_pos or 0
             waiting = Statement(_KINDS[item.type], str(item), item.start_pos or 0, Span(start, end))

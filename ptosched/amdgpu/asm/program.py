@@ -42,12 +42,24 @@ class Obstacle(NamedTuple):
     reason: str
 
 
+@dataclass
+class Descriptor:
+    """What a kernel's descriptor and metadata say; None where they are silent."""
+
+    threads: int | None = None
+    lds_bytes: int | None = None
+    scratch_bytes: int | None = None
+    vector_spills: int | None = None
+    scalar_spills: int | None = None
+
+
 @dataclass(eq=False)
 class Function:
     """A kernel starts with nothing in flight. With an `obstacle`, the blocks cannot be trusted.
 
-    `replays`: XNACK may be on. `demands_replay`: the target says `xnack+`. `splits_groups`: the
-    waves of a work-group may run on different compute units, as `.amdhsa_tg_split` allows.
+    `replays`: XNACK may be on. `demands_replay`: the target says `xnack+`, or the code is LLVM's.
+    `splits_groups`: the waves of a work-group may run on different compute units, as
+    `.amdhsa_tg_split` allows. `is_from_llvm`: LLVM printed it, with no inline assembly.
     """
 
     name: str
@@ -59,6 +71,8 @@ class Function:
     replays: bool
     demands_replay: bool = False
     splits_groups: bool = False
+    is_from_llvm: bool = False
+    descriptor: Descriptor = field(default_factory=Descriptor)
     obstacle: Obstacle | None = None
 
     @property

@@ -7,7 +7,7 @@ from ptosched.amdgpu.asm.directives import HiddenCode, Layout, Routine
 from ptosched.amdgpu.asm.parser import Statement, directive, parse
 from ptosched.amdgpu.asm.program import Block, Function, Program
 from ptosched.amdgpu.isa.decode import Decoder
-from ptosched.amdgpu.isa.instruction import Instruction
+from ptosched.amdgpu.isa.instruction import Instruction, SourceLine
 from ptosched.amdgpu.isa.opcodes import UNKNOWN_TRAITS
 from ptosched.amdgpu.isa.operands import Unresolved, is_keyword, is_virtual
 from ptosched.amdgpu.isa.targets import Target, find_target
@@ -56,7 +56,7 @@ def _target(program: Program, layout: Layout) -> tuple[Target, str]:
     target = find_target(mcpu, Location(source.name))
     if target.name != stated.partition(":")[0]:
         message = f"the file is for {stated}, but is read for {target.name} as --mcpu asks"
-        program.warnings.append(Diagnostic("warning", place, message))
+        program.warnings.append(Diagnostic("warning", place, message, code="other-target"))
     return target, mcpu
 
 
@@ -66,7 +66,8 @@ class _Reader:
     ) -> None:
         self._source, self._layout, self._target = source, layout, target
         self._replays = target.generation == "gfx9" and "xnack-" not in target_id
-        self._demands_replay = "xnack+" in target_id
+        self._is_from_llvm = "-- Begin function" in source.text and "#ASMSTART" not in source.text
+        self._demands_replay = "xnack+" in target_id or self._is_from_llvm
         self._hidden = hidden
         self._functions: list[Function] = []
         self._is_entered = False
@@ -86,6 +87,8 @@ class _Reader:
             replays=self._replays,
             demands_replay=self._demands_replay,
             splits_groups=routine.name in self._layout.split_kernels,
+            is_from_llvm=self._is_from_llvm,
+            descriptor=self._layout.descriptors[routine.name],
         )
         if self._is_entered and not function.is_kernel:
             function.obstruct(function.start, "the code before it runs on into it")
@@ -126,6 +129,7 @@ class _Reader:
     def _fill(self, function: Function, routine: Routine, decoder: Decoder) -> None:
         blocks, is_reached, has_code = function.blocks, True, False
         line_table: int | None = None
+        source_line: SourceLine | None = None
         cut: int | None = None  # where the section changed in the middle of the code
         for statement in routine.statements:
             block, name = blocks[-1], directive(statement)[0]
@@ -137,6 +141,7 @@ class _Reader:
                     function.obstruct(cut, "its section changes in the middle of its code")
                 instruction = self._instruction(function, statement, decoder, is_macro)
                 self._lead(instruction, block, line_table)
+                instruction.source_line = source_line
                 block.instructions.append(instruction)
                 is_reached = instruction.falls_through or self._hidden.is_conditional
                 has_code, line_table = True, None
@@ -144,6 +149,7 @@ class _Reader:
                     blocks.append(Block(len(blocks), block.label))
             elif name == ".loc":  # it describes the next instruction, and moves with it
                 line_table = statement.line.start if line_table is None else line_table
+                source_line = self._layout.source_line(statement)
             else:
                 is_label, line_table = statement.kind == "label", None
                 label = statement.head if is_label else block.label

@@ -8,7 +8,7 @@ def audit() -> list[str]:
     by_role: dict[str, list[str]] = {"schedulable": [], "rebuilt": [], "boundary": []}
     for form in facts("opcodes")["forms"]:
         traits = form["traits"].split()
-        is_rebuilt = "wait" in traits or "hint" in traits
+        is_rebuilt = not {"wait", "hint", "note"}.isdisjoint(traits)
         role = "boundary" if "fixed" in traits else "rebuilt" if is_rebuilt else "schedulable"
         by_role[role].append(form["match"])
     totals = " ".join(f"{role}={len(patterns)}" for role, patterns in by_role.items())

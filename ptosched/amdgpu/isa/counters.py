@@ -63,6 +63,11 @@ class Counters:
         shared = {c.name: counts[c.name] for c in wanted if c.in_waitcnt}
         fields = " ".join(f"{name}({count})" for name, count in shared.items())
         lines: list[tuple[str, Counts]] = [(f"s_waitcnt {fields}", shared)] if shared else []
+        for mnemonic, pair in self._paired.items():
+            if all(self.by_name[name] in wanted for name in pair):
+                number = counts[pair[0]] << _PAIR_SHIFT | counts[pair[1]]
+                lines.append((f"{mnemonic} {number:#x}", {name: counts[name] for name in pair}))
+                wanted = [counter for counter in wanted if counter.name not in pair]
         for counter in wanted:
             if not counter.in_waitcnt:
                 count = counts[counter.name]

@@ -14,12 +14,14 @@ from ptosched.amdgpu.isa.operands import (
     BadOperand,
     Operand,
     Symbols,
+    Unresolved,
     Word,
+    evaluate,
     is_vector,
     is_virtual,
     parse_operand,
 )
-from ptosched.amdgpu.isa.targets import Target
+from ptosched.amdgpu.isa.targets import Target, facts
 from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Source
 
@@ -29,8 +31,7 @@ _MODIFIER = re.compile(
 )
 # These name a register, except on an instruction with the trait given.
 _ALSO_REGISTERS = {"scc": "vmem", "a16": "image"}
-# The field va_vdst, in bits 15:12, is 0.
-_DRAINS_VALU = re.compile(r"(?i)0x0*[\da-f]{1,3}|[1-3]?\d{1,3}|40[0-8]\d|409[0-5]|.*va_vdst\(0\).*")
+_DEPCTR_FIELD = re.compile(r"depctr_(\w+)\s*\(\s*(\w+)\s*\)")
 _VCC_NAMES = ("vcc", "vcc_lo")
 _FLAT_SCRATCH = ("flat_scratch_lo", "flat_scratch_hi")
 # The values of cbsz and blgp that give an f8f6f4 factor 6 or 4 bits.
@@ -86,8 +87,9 @@ class Decoder:
             return Instruction(name, "", opcode.traits, counts=counts)
         if not opcode.traits.isdisjoint(("hint", "alu-wait", "jump", "branch")) and words:
             whole = Operand(" ".join(word.text for word in words))
-            drains = "alu-wait" in opcode.traits and _DRAINS_VALU.fullmatch(whole.text)
-            traits = opcode.traits | {"drains-valu"} if drains else opcode.traits
+            traits = opcode.traits
+            if "alu-wait" in traits:
+                traits |= self._drains(whole.text)
             return Instruction(name, "", traits, (whole,), reads=self._expand(opcode.reads))
         positional, modifiers = self._split(words, opcode.traits)
         operands = [self._operand(word) for word in positional]
@@ -96,6 +98,24 @@ class Decoder:
             return self._unknown(name, operands)
         self._require(opcode, name, positional, start)
         return self._known(name, opcode, widened(opcode, operands), modifiers)
+
+    def _drains(self, operand: str) -> set[str]:
+        """A trait for each field of an ALU wait that is 0."""
+        masks = facts("counters")["depctr"]
+        if named := dict(_DEPCTR_FIELD.findall(operand.lower())):
+            drained = {field for field, value in named.items() if value in ("0", "0x0")}
+            waited = set(named)
+        else:
+            try:
+                number = evaluate(operand, self._symbols)
+            except Unresolved:
+                return set()
+            drained = {field for field, mask in masks.items() if not number & mask}
+            waited = {field for field, mask in masks.items() if number & mask != mask}
+        traits = {f"drains-{field}" for field in drained}
+        if self._target.generation == "gfx12" and waited <= {"sa_sdst", "va_sdst", "va_vcc"}:
+            traits.add("scalar-wait")
+        return traits
 
     def _split(
         self, words: Sequence[Word], traits: frozenset[str]

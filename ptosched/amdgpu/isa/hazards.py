@@ -86,6 +86,7 @@ class Rule:
     until: Mapping[str, int]
     remedy: str
     at_most: bool
+    llvm_pads: bool
     when: str
     across: str
     superseded_by: frozenset[str]
@@ -159,6 +160,7 @@ def _rules_of_row(row: Mapping[str, Any]) -> Iterator[Rule]:
             until=({WAIT_STATES: count} if count else {}) | row.get("until", {}),
             remedy=row.get("remedy", ""),
             at_most=row.get("at_most", False),
+            llvm_pads=row.get("llvm_pads", False),
             when=row.get("when", ""),
             across=row.get("across", ""),
             superseded_by=frozenset(row.get("superseded_by", "").split()),

@@ -10,6 +10,7 @@ from ptosched.ir.source import Span
 
 ADDED = -1
 _LONGEST_NOP = 16
+_WIDEST_ATOMIC = 8
 _RETURN_ADDRESS = ("s30", "s31")
 
 
@@ -24,6 +25,15 @@ class Address(NamedTuple):
     offsets: tuple[int, ...] = (0,)
     size: int | None = None
     scheme: str = ""
+
+
+class SourceLine(NamedTuple):
+    """What a `.loc` at the offset `start` says. `place` is its file's number, line and column."""
+
+    file: str
+    line: int
+    place: str
+    start: int
 
 
 @dataclass(eq=False, slots=True)
@@ -50,6 +60,7 @@ class Instruction:
     start: int = ADDED
     line: Span = Span(0, 0)  # noqa: RUF009
     lead: int = 0
+    source_line: SourceLine | None = None
 
     @property
     def loaded(self) -> tuple[str, ...]:
@@ -66,7 +77,9 @@ class Instruction:
     @property
     def wait_states(self) -> int:
         """How many it supplies to the instructions around it."""
-        return 1 + (self.operands[0].value or 0) if "nop" in self.traits and self.operands else 1
+        if "nop" in self.traits and self.operands:
+            return 1 + (self.operands[0].value or 0)
+        return 0 if "note" in self.traits else 1
 
     @property
     def has_known_wait_states(self) -> bool:
@@ -90,3 +103,19 @@ class Instruction:
         """Whether it names a scalar register, or is a memory instruction that may."""
         is_memory = not self.traits.isdisjoint(("vmem", "smem"))
         return is_memory or any(map(is_scalar, self.sources + self.writes))
+
+    @property
+    def is_shared_access(self) -> bool:
+        """Whether it touches memory that other lanes can reach."""
+        return self.address is not None and self.address.spaces != ("scratch",)
+
+    @property
+    def may_be_flag(self) -> bool:
+        """Whether it may be an acquire or a release, which often look like any other access.
+
+        An atomic access has one address and at most 64 bits. A scalar load that is one is marked.
+        """
+        if not self.address or not self.is_shared_access or "smem" in self.traits:
+            return False
+        is_wide = (self.address.size or 0) > _WIDEST_ATOMIC or len(self.address.offsets) > 1
+        return "ordered" in self.traits or not (is_wide or "_tr" in self.name)

@@ -79,6 +79,9 @@ def _valu_variant(
     halves = re.findall(r"\d", modifiers.get("op_sel", ""))
     if selects or (len(halves) == len(operands) and halves[-1] == "1"):
         opcode = _with(opcode, "shifted")
+    is_packed = opcode.name.startswith("v_pk_") and "tied" not in opcode.traits
+    if is_packed and not re.match(r"\[\s*0", modifiers.get("op_sel_hi", "")):
+        opcode = _with(opcode, "packed-high")
     return _with(opcode, "partial") if selects or halves else opcode
 
 
@@ -91,7 +94,7 @@ def _memory_variant(
     elif "store" in traits and not opcode.name.startswith("scratch"):
         opcode = _with(opcode, "publishes")
     if "lds" in modifiers:
-        lds = ("to-lds", "fixed", "publishes")
+        lds = ("to-lds", "fence", "fixed", "publishes")
         return _with(opcode, *lds, results=0, optional=1)._replace(reads=(*opcode.reads, "m0"))
     if "tfe" in modifiers or "lwe" in modifiers:
         opcode = _with(opcode, "tied")

@@ -9,6 +9,7 @@ from ptosched.ir.diagnostics import InputError
 from ptosched.ir.source import Location
 
 MODELS = Path(__file__).parents[1] / "models"
+SIMDS = 4
 _ACCUMULATOR_ALIGNMENT = 4
 
 
@@ -31,6 +32,7 @@ class Target(NamedTuple):
     vector_granule: int
     vector_registers: int
     scalar_registers: int
+    lds_bytes: int
     accumulator_registers: int = 0
     reserved_scalars: int = 0
     scalar_steps: tuple[tuple[int, int], ...] = ()
@@ -49,6 +51,15 @@ class Target(NamedTuple):
             vector = _round_up(vector, _ACCUMULATOR_ALIGNMENT) + accumulator
         by_vectors = self.vector_file // _round_up(max(vector, 1), self.vector_granule)
         return max(1, min(self.max_waves, by_vectors, self._waves_for_scalars(scalar)))
+
+    def waves_for_lds(self, lds_bytes: int, threads: int) -> int:
+        """Waves on one SIMD, if each work-group of so many threads takes so much of the LDS."""
+        waves = self.lds_bytes // lds_bytes * -(-threads // self.wave_size)
+        return max(1, min(self.max_waves, -(-waves // SIMDS)))
+
+    def lds_for_waves(self, waves: int, threads: int) -> int:
+        """The most LDS of one work-group that still allows this many waves."""
+        return self.lds_bytes // ((waves - 1) * SIMDS // -(-threads // self.wave_size) + 1)
 
     def budget(self, waves: int) -> Budget:
         """The most registers that still allow this many waves."""
@@ -89,6 +100,9 @@ def targets() -> dict[str, Target]:
 def find_target(name: str, place: Location) -> Target:
     """The chip of a name such as `gfx942` or `gfx90a:xnack-`, at its default wave size."""
     chip = name.partition(":")[0].lower()
+    chip = facts("targets")["generic"].get(chip, chip)
+    if reason := facts("targets")["refused"].get(chip):
+        raise InputError(place, f"{chip} is not supported: {reason}")
     if chip not in targets():
         known = ", ".join(dict.fromkeys(target.model for target in targets().values()))
         raise InputError(place, f"unknown target '{chip}'; the targets are {known}")

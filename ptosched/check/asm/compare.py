@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ptosched.amdgpu.asm.program import Function
+from ptosched.check.asm.alu_waits import missing_alu_waits
 from ptosched.check.asm.dataflow import Counterparts, dataflow_faults
 from ptosched.check.asm.faults import ControlFlowChanged, Fault, TooClose
 from ptosched.check.asm.fences import fence_faults
@@ -10,6 +11,7 @@ from ptosched.check.asm.inflight import check_waits
 from ptosched.check.asm.memory import memory_faults, order_faults
 from ptosched.check.asm.spacing import (
     close_pairs,
+    is_certain,
     scalar_order_faults,
     surroundings_faults,
     unsafe_replays,
@@ -49,6 +51,7 @@ def _faults(
     yield from fence_faults(old, new, counterparts, waits.proofs, relaxed_memory)
     yield from _hazard_faults(old, new, counterparts)
     yield from unsafe_replays(new)
+    yield from missing_alu_waits(new)
 
 
 def _hazard_faults(old: Function, new: Function, counterparts: Counterparts) -> Iterator[Fault]:
@@ -60,5 +63,5 @@ def _hazard_faults(old: Function, new: Function, counterparts: Counterparts) -> 
         for (rule, first, second), distance in close_pairs(old).items()
     }
     for (rule, first, second), distance in pairs.items():
-        if not rule.at_most or distance < had.get((rule, first, second), rule.states):
+        if is_certain(rule, new) or distance < had.get((rule, first, second), rule.states):
             yield TooClose(second, first, rule, distance)

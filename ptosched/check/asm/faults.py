@@ -63,6 +63,12 @@ class BarrierBeforeLdsStore(MissingWait):
     words = "an LDS store may be in flight at this barrier"
 
 
+class LdsStoreBeforeRead(MissingWait):
+    """Another wave may get past the barrier, and overwrite what is still being read."""
+
+    words = "an LDS read may be in flight at this barrier, and the LDS is written after it"
+
+
 class BarrierBeforeAccess(MissingWait):
     """The same for any access, in code that has no waits to say which of them matter."""
 
@@ -89,6 +95,15 @@ class TooClose(Fault):
             return f"{rule.name} needs {rule.remedy.format('vN')}"
         unit = "wait state" if rule.states == 1 else "wait states"
         return f"{rule.name} needs {rule.states} {unit}, and has {self.distance}"
+
+
+@dataclass(frozen=True)
+class MissingAluWait(Fault):
+    """On gfx12. `field` is that of s_wait_alu."""
+
+    register: str
+    field: str
+    words = "{register} is read too soon after its write; this needs s_wait_alu depctr_{field}(0)"
 
 
 class UnsafeReplay(Fault):
@@ -136,6 +151,10 @@ class GroupBroken(Fault):
 
 class StaleHint(Fault):
     words = "this hint counts instructions that have changed"
+
+
+class SourceLineChanged(Fault):
+    words = "the line table gives this instruction another source line"
 
 
 class AliasesSwapped(Fault):

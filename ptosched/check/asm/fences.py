@@ -25,11 +25,12 @@ Stamp = tuple[int, float]
 
 
 class _Key(NamedTuple):
-    """`op` is None for the caller's accesses."""
+    """`op` is None for the caller's accesses. `age` tells apart the trips of a fill of the LDS."""
 
     op: Instruction | None
     counter: str
     is_complete_in_input: bool
+    age: int = 0
 
 
 _State = dict[_Key, tuple[int, int]]
@@ -98,7 +99,7 @@ def fence_faults(
                 for issued, stamp in before.stamps.items()
             )
         leaving: _State = {}
-        for (op, name, is_complete), was, now in flights:
+        for (op, name, is_complete, _), was, now in flights:
             before, after = counters[block, name]
             completed = -1 if is_complete else before.completion(was)
             life = _Life(completed, after.completion(now), op, name)
@@ -107,7 +108,12 @@ def fence_faults(
             if life.after == math.inf:
                 ages = before.total - was[0], after.total - now[0]
                 key = _Key(op and representatives.get(op, op), name, life.before < math.inf)
-                _cover(leaving, key, (min(ages[0], widest[name]), min(ages[1], widest[name])))
+                ages = min(ages[0], widest[name]), min(ages[1], widest[name])
+                _cover(
+                    leaving,
+                    key._replace(age=ages[1]) if op and "to-lds" in op.traits else key,
+                    ages,
+                )
         return leaving
 
     def first(block: Block) -> _State:
@@ -146,8 +152,7 @@ def _observers(life: _Life, counters: Counters, relaxed_memory: bool) -> frozens
     if not op.loaded:
         has_loads = not events.isdisjoint(("load", "lds"))
         return _EVERY_ACCESS - {own_unit} if has_loads else _EVERY_ACCESS
-    is_shared = op.address is not None and op.address.spaces != ("scratch",)
-    if is_shared and not relaxed_memory and "smem" not in op.traits:  # it may be an acquire
+    if op.may_be_flag and not relaxed_memory:
         return _PUBLISHERS | {f"shared {unit}" for unit in _UNITS - {own_unit}}
     return _PUBLISHERS
 
@@ -158,7 +163,7 @@ def _roles(instruction: Instruction) -> set[str]:
     if instruction.address:
         units = {"vmem", "lds"} if "flat" in instruction.traits else instruction.traits & _UNITS
         roles.update(instruction.traits & _UNITS)
-        if instruction.address.spaces != ("scratch",):
+        if instruction.is_shared_access:
             roles.update(f"shared {unit}" for unit in units)
     return roles
 

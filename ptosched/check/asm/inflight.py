@@ -10,6 +10,7 @@ from ptosched.amdgpu.isa.counters import ANY_EVENT, Counters, Counts, counters_o
 from ptosched.amdgpu.isa.instruction import Instruction
 from ptosched.check.asm import faults
 from ptosched.check.asm.faults import MissingWait
+from ptosched.check.asm.lds import lds_faults
 from ptosched.check.asm.paths import entry_states
 
 _WRITES_MEMORY = frozenset({"store", "atomic"})
@@ -71,6 +72,8 @@ def check_waits(function: Function, assume_worst: bool = False) -> WaitCheck:
     found = WaitCheck([], [], {})
     for block, state in entry_states(function, first, through, _merged).items():
         _Wave(rules, state, found).run(block)
+    reported = {fault.instruction for fault in found.missing}
+    found.missing.extend(f for f in lds_faults(function) if f.instruction not in reported)
     return found
 
 
@@ -78,10 +81,6 @@ def _merged(one: _State, other: _State) -> _State:
     later = one.later | {key: min(n, one.later.get(key, n)) for key, n in other.later.items()}
     highest = {name: max(n, other.highest[name]) for name, n in one.highest.items()}
     return _State(later, highest, one.filled | other.filled)
-
-
-def _is_shared(access: Instruction) -> bool:
-    return access.address is not None and access.address.spaces != ("scratch",)
 
 
 class _Wave:
@@ -203,7 +202,7 @@ class _Wave:
                 if op.loaded:
                     self._report(faults.IndexingBeforeLoad(instruction, op))
         is_store = "vmem" in instruction.traits and instruction.traits & _WRITES_MEMORY
-        if is_store and _is_shared(instruction):
+        if is_store and instruction.is_shared_access:
             for op in self._in_flight():
                 if "smem" in op.traits and op.address:
                     self._report(faults.StoreBeforeScalarLoad(instruction, op))
@@ -224,7 +223,7 @@ class _Wave:
                     self._report(faults.ReturnBeforeLoad(instruction, op, op.loaded[0]))
                 elif is_barrier and op.event == "lds" and op.traits & _WRITES_MEMORY:
                     self._report(faults.BarrierBeforeLdsStore(instruction, op))
-                elif is_barrier and self._rules.assume_worst and _is_shared(op):
+                elif is_barrier and self._rules.assume_worst and op.is_shared_access:
                     self._report(faults.BarrierBeforeAccess(instruction, op))
             unordered = self._counters.by_name[name].unordered
             self._any_order[name] = any(op.event in unordered for op in flying)

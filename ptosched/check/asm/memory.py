@@ -1,6 +1,6 @@
 """Two accesses change places only if both are plain loads, or they cannot touch the same byte.
 
-Unless memory is relaxed, no access to shared memory passes one that may be a flag either.
+Unless memory is relaxed, they also keep the order that another lane or wave may rely on.
 
 Addresses are worked out with huge random numbers for whatever is not known. Two that still come
 out close together differ by the same few bytes whatever those numbers really are.
@@ -100,13 +100,18 @@ def memory_faults(old: Block, new: Block, counterparts: Counterparts) -> Iterato
 
 
 def order_faults(old: Block, new: Block, counterparts: Counterparts) -> Iterator[Fault]:
-    """Any access may be a flag but a scalar load, and any may be its data but one to scratch."""
+    """Of each kind of access so far, the one that has gone furthest down must still be above."""
     place = {instruction: position for position, instruction in enumerate(new.instructions)}
-    last_flag = None
+    furthest: dict[tuple[bool, bool, tuple[str, ...]], tuple[int, Instruction]] = {}
     for access in old.instructions:
-        if not access.address or set(access.address.spaces) == {"scratch"}:
+        if not (access.address and access.is_shared_access):
             continue
-        if last_flag and place[counterparts[access]] < place[counterparts[last_flag]]:
-            yield MemoryOrderChanged(access, last_flag)
-        if "smem" not in access.traits:
-            last_flag = access
+        position, loads = place[counterparts[access]], "load" in access.traits
+        for (is_flag, other_loads, spaces), (other_position, other) in furthest.items():
+            share_data = not (loads and other_loads) and set(spaces) & set(access.address.spaces)
+            is_release = access.may_be_flag and not loads
+            if position < other_position and (is_flag or is_release or share_data):
+                yield MemoryOrderChanged(access, other)
+        kind = access.may_be_flag, loads, access.address.spaces
+        if "smem" not in access.traits and position > furthest.get(kind, (-1,))[0]:
+            furthest[kind] = position, access

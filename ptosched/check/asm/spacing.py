@@ -71,13 +71,17 @@ def close_pairs(function: Function) -> Distances:
     return {pair: found[pair] for pair in sorted(found, key=place)}
 
 
-def certain_faults(distances: Distances) -> list[TooClose]:
+def is_certain(rule: Rule, function: Function) -> bool:
+    return not rule.at_most or (rule.llvm_pads and function.is_from_llvm)
+
+
+def certain_faults(function: Function) -> list[TooClose]:
     """One for each instruction that comes too early: the hazard that lacks the most."""
     faults: dict[Instruction, TooClose] = {}
-    for (rule, first, second), distance in distances.items():
+    for (rule, first, second), distance in close_pairs(function).items():
         worst = faults.get(second)
         is_worse = not worst or rule.states - distance > worst.rule.states - worst.distance
-        if is_worse and not rule.at_most:
+        if is_worse and is_certain(rule, function):
             faults[second] = TooClose(second, first, rule, distance)
     return list(faults.values())
 
@@ -86,7 +90,8 @@ def unsafe_replays(function: Function) -> Iterator[UnsafeReplay]:
     """With XNACK, adjacent memory instructions of one kind may all be run again."""
     if not (function.replays and function.is_allocated):
         return
-    for kind, adjacent in groupby(function.instructions(), lambda i: i.traits & {"smem", "vmem"}):
+    code = (each for each in function.instructions() if "note" not in each.traits)
+    for kind, adjacent in groupby(code, lambda i: i.traits & {"smem", "vmem"}):
         if not kind:
             continue
         read, written = set[str](), set[str]()

@@ -54,12 +54,13 @@ def frozen_stretches(
 def bundles_of(
     block: Block, stripped: Collection[Instruction], frozen: Collection[Instruction]
 ) -> list[Bundle]:
-    """The block without its hints and the `stripped`. Raises Unschedulable for a broken group."""
+    """Without hints, notes and the `stripped`. Raises Unschedulable for a broken group."""
     code, bundles, position = block.instructions, [], 0
     fillers: list[Instruction] = []
     while position < len(code):
         instruction = code[position]
-        if "hint" in instruction.traits or (instruction in stripped and instruction not in frozen):
+        is_remade = instruction in stripped and instruction not in frozen
+        if is_remade or not instruction.traits.isdisjoint(("hint", "note")):
             fillers.append(instruction)
             position += 1
             continue

@@ -115,7 +115,13 @@ class Describer:
         self._regs: dict[str, Reg] = {}
         operands = (operand for i in function.instructions() for operand in i.operands)
         self._splits_vcc = any("vcc_hi" in operand.text.lower() for operand in operands)
-        self._keeps_scalar_order = function.is_allocated and function.target.generation == "gfx12"
+        traits = {instruction.traits for instruction in function.instructions()}
+        self._has_cmpx = function.is_allocated and any(
+            {"compare", "writes-exec"} <= t for t in traits
+        )
+        self._keeps_scalar_order = function.target.generation == "gfx12" and (
+            function.is_allocated or any("scalar-wait" in each for each in traits)
+        )
 
     def reg(self, name: str) -> Reg:
         if name not in self._regs:
@@ -144,6 +150,8 @@ class Describer:
             defs.update(dict.fromkeys(instruction.writes))
             if instruction.address:
                 accesses += values.accesses(instruction, instruction.address)
+            elif "lds" in instruction.traits:  # it uses no memory, but stays between its barriers
+                accesses.append(Access("lanes", writes=False))
             values.run(instruction)
         first, last = bundle.instructions[0], bundle.instructions[-1]
         sched_class = self._classes.of(last)
@@ -159,7 +167,7 @@ class Describer:
             uses=tuple(map(self.reg, uses)),
             defs=tuple(map(self.reg, defs)),
             accesses=tuple(accesses),
-            order=Order.EFFECT if self._is_effect(bundle) else Order.FREE,
+            order=self._order(bundle),
             reason=reason,
             text=first.text if last is first else f"{first.text} ...",
             origin=bundle,
@@ -173,13 +181,21 @@ class Describer:
         if "unknown" in traits:
             return "unclassified", reason
         # v_permlane needs a VALU between it and a v_cmpx, so what lies between them must stay.
-        is_spaced = "permlane" in traits and self._function.is_allocated
-        if "fixed" in traits or is_spaced or ("wait" in traits and len(bundle.instructions) == 1):
+        is_spaced = "permlane" in traits and self._has_cmpx
+        is_fixed = any(
+            "fixed" in i.traits and i.traits.isdisjoint(("fence", "scalar-wait"))
+            for i in bundle.instructions
+        )
+        if is_fixed or is_spaced or ("wait" in traits and len(bundle.instructions) == 1):
             return "boundary", reason
         if bundle.is_frozen:
             return "boundary", "boundary:hazard not modelled"
         return "schedulable", ""
 
-    def _is_effect(self, bundle: Bundle) -> bool:
-        """On gfx12, whether s_wait_alu is needed hangs on the order of these, so that stays."""
-        return self._keeps_scalar_order and any(i.uses_scalars for i in bundle.instructions)
+    def _order(self, bundle: Bundle) -> Order:
+        code = bundle.instructions
+        if any("fence" in instruction.traits for instruction in code):
+            return Order.FENCE
+        # On gfx12, whether s_wait_alu is needed hangs on the order of these, so that stays.
+        is_scalar_use = any(i.uses_scalars or "scalar-wait" in i.traits for i in code)
+        return Order.EFFECT if is_scalar_use and self._keeps_scalar_order else Order.FREE

@@ -1,4 +1,4 @@
-"""Analyses over the control-flow graph: a forward solver, liveness, and the registers in use."""
+"""Analyses over the control-flow graph: a forward solver, loops, liveness and register use."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
@@ -42,6 +42,31 @@ def forward(
                 queued.add(successor.index)
                 heappush(queue, successor.index)
     return states
+
+
+def innermost_loops(function: Function) -> list[list[Block]]:
+    """The blocks of each, from its head down to the last that branches back to it."""
+    loops: list[list[Block]] = []
+    for latch in function.blocks:
+        heads = [target.index for target in latch.successors if target.index <= latch.index]
+        if not heads:
+            continue
+        head = function.blocks[max(heads)]
+        if loops and loops[-1][-1].index >= head.index and loops[-1][0] is not head:
+            continue
+        reached = {head}
+        for block in function.blocks[head.index : latch.index]:
+            if block in reached:
+                reached.update(block.successors)
+        if latch in reached:
+            body = {latch: None}
+            for block in reversed(function.blocks[head.index : latch.index]):
+                if block in reached and any(target in body for target in block.successors):
+                    body[block] = None
+            if loops and loops[-1][0] is head:
+                loops.pop()
+            loops.append(list(reversed(body)))
+    return loops
 
 
 def live_out(function: Function) -> Live:
@@ -92,7 +117,7 @@ def nearby(block: Block, position: int, reach: int, only_valus: bool) -> Iterato
             while left and 0 <= place < len(current.instructions):
                 yield current.instructions[place]
                 traits = current.instructions[place].traits
-                if "valu" in traits if only_valus else traits.isdisjoint(("hint", "wait")):
+                if "valu" in traits if only_valus else traits.isdisjoint(("hint", "note", "wait")):
                     left -= 1
                 place += step
             for other in current.successors if step > 0 else current.predecessors:

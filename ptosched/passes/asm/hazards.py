@@ -13,6 +13,7 @@ from ptosched.passes.asm.bundles import Bundle
 from ptosched.sched.timing.trackers import ENTRY, Hazard
 
 Code = Mapping[Block, Sequence[Instruction]]
+# LLVM 19 uses three bits of an s_nop's count. The fourth is used where the input uses it.
 _LONGEST_NOP = 8
 
 
@@ -103,6 +104,8 @@ class Hazards:
                         closest = min(distance, self._needed(rule, first, second))
                         self._allowed[rule, first, second] = closest
                 placed.append(second)
+        has_long_nop = any(i.wait_states > _LONGEST_NOP for i in function.instructions())
+        self._longest_nop = 2 * _LONGEST_NOP if has_long_nop else _LONGEST_NOP
         self._splits_runs = function.replays and function.is_allocated
         if self._splits_runs:
             self._explain_split_runs()
@@ -110,6 +113,8 @@ class Hazards:
     def _explain_split_runs(self) -> None:
         run, nop = _Run(), None
         for instruction in self._function.instructions():
+            if "note" in instruction.traits:
+                continue
             if "nop" in instruction.traits and instruction.wait_states == 1 and not nop:
                 nop = instruction
                 continue
@@ -153,9 +158,8 @@ class Hazards:
         for node, bundle in enumerate(bundles):
             for second in bundle.instructions:
                 for rule, first, distance, _ in self._links(self._input, block, placed, second):
-                    hazards.append(
-                        Hazard(ENTRY, node, self._needed(rule, first, second) - distance)
-                    )
+                    lacking = self._needed(rule, first, second) - distance
+                    hazards.append(Hazard(ENTRY, node, lacking))
                 for rule in self._rules_ending_at(second):
                     firsts = {latest.get((rule, r)) for r in rule.second.registers(second)}
                     hazards += (
@@ -169,6 +173,8 @@ class Hazards:
                     if rule.first.fits(second.traits) and not rule.across:
                         keys = ((rule, register) for register in rule.first.registers(second))
                         latest.update(dict.fromkeys(keys, (node, second)))
+        if self._splits_runs:
+            hazards += _replay_hazards(bundles)
         return sorted({hazard for hazard in hazards if hazard.states > 0})
 
     def padded(self, bundles: Mapping[Block, Sequence[Bundle]]) -> dict[Block, list[Instruction]]:
@@ -182,7 +188,7 @@ class Hazards:
             for bundle in bundles[block]:
                 padding = self._padding(code, block, placed, bundle)
                 if not padding and self._splits_runs and run.clashes(bundle.instructions[0]):
-                    padding = _nops(1, bundle)
+                    padding = _nops(1, bundle, self._longest_nop)
                 for instruction in (*padding, *bundle.instructions):
                     placed.append(instruction)
                     run.add(instruction)
@@ -199,15 +205,27 @@ class Hazards:
                     states = max(states, self._needed(rule, first, second) - distance - offset)
                 else:
                     remedies[rule.remedy] = _remedy(rule, second)
-        return [*remedies.values(), *_nops(states, bundle)]
+        return [*remedies.values(), *_nops(states, bundle, self._longest_nop)]
 
 
-def _nops(states: int, bundle: Bundle) -> list[Instruction]:
+def _replay_hazards(bundles: Sequence[Bundle]) -> Iterator[Hazard]:
+    """Two accesses in a row that would need a nop, unless something comes between them."""
+    run, previous = _Run(), ENTRY
+    for node, bundle in enumerate(bundles):
+        access = bundle.instructions[-1]
+        if not access.traits.isdisjoint(("smem", "vmem")):
+            if run.clashes(access):
+                yield Hazard(previous, node, 1)
+            run, previous = _Run(), node
+            run.add(access)
+
+
+def _nops(states: int, bundle: Bundle, longest: int) -> list[Instruction]:
     """The input's own lines, where it had as many wait states in the same place."""
     written = [filler for filler in bundle.fillers if "nop" in filler.traits]
     if sum(nop.wait_states for nop in written) == states:
         return written
-    counts = (min(left, _LONGEST_NOP) - 1 for left in range(states, 0, -_LONGEST_NOP))
+    counts = (min(left, longest) - 1 for left in range(states, 0, -longest))
     traits = find_opcode("s_nop").traits
     return [Instruction("s_nop", f"s_nop {n}", traits, (Operand(str(n), value=n),)) for n in counts]
 
@@ -216,4 +234,4 @@ def _remedy(rule: Rule, second: Instruction) -> Instruction:
     text = rule.remedy.format(*(operand.text for operand in second.operands[1:]))
     name = text.split()[0]
     traits = find_opcode(name).traits
-    return Instruction(name, text, traits | {"drains-valu"} if "alu-wait" in traits else traits)
+    return Instruction(name, text, traits | {"drains-va_vdst"} if "alu-wait" in traits else traits)

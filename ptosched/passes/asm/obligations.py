@@ -9,6 +9,8 @@ the input completes becomes *due*: it must be complete before the next instructi
   unit, where the wait was there for a later load's register and only happened to cover the store.
 - A load may be an acquire, so it is due at the accesses to shared memory through other units.
   Those through its own unit stay behind it without a wait; memory_order.py sees to that.
+- In a deep LDS pipeline, a wait completes a fill of one trip and not that of the next. Flights do
+  not tell trips apart, so such a wait stays as it is. No access passes a fill, so its count holds.
 
 The state is, for each counter, the operations that may be in flight with the most that can have
 been issued after each; and the operations that are due. It flows forward to a fixed point.
@@ -22,7 +24,6 @@ from ptosched.amdgpu.asm.program import Block, Function
 from ptosched.amdgpu.isa.counters import ANY_EVENT, Counters
 from ptosched.amdgpu.isa.instruction import Instruction
 from ptosched.passes.asm.flow import forward, phi_inputs
-from ptosched.passes.asm.memory_order import may_be_flag, reaches_shared_memory
 
 _PUBLISH, _END = "publishes", "end"
 _UNITS = frozenset({"vmem", "lds", "smem"})
@@ -118,7 +119,7 @@ def find_obligations(function: Function, relaxed_memory: bool, assume_worst: boo
     obligations.watched.update(representatives)
     if assume_worst:
         obligations.assume_worst = True
-        obligations.watched.update(filter(reaches_shared_memory, function.instructions()))
+        obligations.watched.update(i for i in function.instructions() if i.is_shared_access)
     return obligations
 
 
@@ -171,7 +172,7 @@ def _gates_of(instruction: Instruction) -> frozenset[str]:
     if not instruction.address:
         return frozenset()
     units = frozenset({"vmem", "lds"}) if "flat" in traits else traits & _UNITS
-    return units | _shared_gates(units) if reaches_shared_memory(instruction) else units
+    return units | _shared_gates(units) if instruction.is_shared_access else units
 
 
 def _shared_gates(units: frozenset[str]) -> frozenset[str]:
@@ -255,6 +256,9 @@ class _Walk:
                 done.append(queue.popleft()[0])
             is_incidental = False
             for flight in reversed(done[first:]):
+                if count and "to-lds" in flight.op.traits and not flight.local:
+                    self._obligations.kept.add(wait)
+                    continue
                 self._make_due(flight, _due_at(flight.op, is_incidental) | self._acquires(flight))
                 is_incidental |= _is_plain_load(flight.op)
             if counter in self._opaque:  # code out of sight may have left a load into any register
@@ -264,7 +268,7 @@ class _Walk:
 
     def _acquires(self, flight: Flight) -> frozenset[str]:
         """The gates at which it is due if it is an acquire. A flat load has a flight a unit."""
-        if self._relaxed_memory or not (flight.op.loaded and may_be_flag(flight.op)):
+        if self._relaxed_memory or not (flight.op.loaded and flight.op.may_be_flag):
             return frozenset()
         own_unit = "lds" if "lds" in self._counters.by_name[flight.counter].events else "vmem"
         return _shared_gates(_UNITS - {own_unit})

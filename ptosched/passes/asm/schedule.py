@@ -1,14 +1,15 @@
 """The pass: check the input's waits, reorder, put waits and padding back, and check the result.
 
-global_load_dword v1, ...            global_load_dword v1, ...
-s_waitcnt vmcnt(0)                   global_load_dword v2, ...
-v_mul_f32 v3, v1, v1          ->     s_waitcnt vmcnt(1)
-global_load_dword v2, ...            v_mul_f32 v3, v1, v1
-s_waitcnt vmcnt(0)                   s_waitcnt vmcnt(0)
-v_add_f32 v4, v3, v2                 v_add_f32 v4, v3, v2
+Before and after:
+
+    global_load_dword v1, ...            global_load_dword v1, ...
+    s_waitcnt vmcnt(0)                   global_load_dword v2, ...
+    v_mul_f32 v3, v1, v1          ->     s_waitcnt vmcnt(1)
+    global_load_dword v2, ...            v_mul_f32 v3, v1, v1
+    s_waitcnt vmcnt(0)                   s_waitcnt vmcnt(0)
+    v_add_f32 v4, v3, v2                 v_add_f32 v4, v3, v2
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,19 +17,27 @@ from typing import NamedTuple
 
 from ptosched.amdgpu.asm.program import Block, Function, Obstacle, Program, Unschedulable
 from ptosched.amdgpu.asm.reader import read
-from ptosched.amdgpu.isa.instruction import ADDED, Instruction
 from ptosched.amdgpu.isa.targets import MODELS
+from ptosched.check.asm.alu_waits import missing_alu_waits
 from ptosched.check.asm.compare import find_fault
-from ptosched.check.asm.faults import AccessBeforeLdsFill, Fault, MissingWait
+from ptosched.check.asm.faults import (
+    AccessBeforeLdsFill,
+    Fault,
+    LdsStoreBeforeRead,
+    MissingAluWait,
+    MissingWait,
+)
 from ptosched.check.asm.inflight import check_waits
-from ptosched.check.asm.spacing import certain_faults, close_pairs, unsafe_replays
+from ptosched.check.asm.spacing import certain_faults, unsafe_replays
 from ptosched.ir.checked import rewrite_checked
 from ptosched.ir.diagnostics import Diagnostic, Log, note
-from ptosched.ir.lines import Line, move_lines
 from ptosched.ir.passes import Outcome
-from ptosched.ir.source import Edit, Source, Span
-from ptosched.passes.asm.flow import Live, live_out, register_use
-from ptosched.passes.asm.planning import Code, Plan, Settings, plan_function
+from ptosched.ir.source import Edit, Source
+from ptosched.passes.asm.flow import Live, innermost_loops, live_out, register_use
+from ptosched.passes.asm.obligations import Obligations
+from ptosched.passes.asm.planning import Code, Plan, Planner, Settings
+from ptosched.passes.asm.profile import occupancy_of, profile_loop
+from ptosched.passes.asm.rewrite import block_edit
 from ptosched.passes.asm.section import (
     Finding,
     FindingKind,
@@ -39,7 +48,7 @@ from ptosched.passes.asm.section import (
     as_written,
     summarise,
 )
-from ptosched.passes.asm.timing import Classes, length, simulate, with_trips
+from ptosched.passes.asm.timing import SLOW_MEMORY, Classes, length, simulate, steady_trips
 from ptosched.sched.cost import Cost
 from ptosched.sched.model import Model
 from ptosched.sched.model_file import load_model
@@ -47,7 +56,6 @@ from ptosched.sched.regions import Coverage
 from ptosched.sched.search.result import BlockResult, FunctionResult, RegionResult, ScheduleSection
 
 _MOST_WARNINGS = 10
-_COMMENT = re.compile(r";|//|/\*")
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,9 @@ class _Job:
     def __post_init__(self) -> None:
         self._live: Live = [set() for _ in self.function.blocks]
         self._classes = Classes(self.model, self.function.target)
+        self._slow = Classes(self.model, self.function.target, SLOW_MEMORY)
+        self._loops = [] if self.function.obstacle else innermost_loops(self.function)
+        self._obligations = Obligations()
         self._input: Code = {block: block.instructions for block in self.function.blocks}
 
     @property
@@ -122,8 +133,14 @@ class _Job:
         try:
             self._live = live_out(self.function)
             self._examine()
-            settings = Settings(effort, self.relaxed_memory, self._must_assume_worst())
-            self.plan = plan_function(self.source, self.function, self.model, settings, self._live)
+            lacking = [
+                (f.instruction, f.field) for f in self.faults if isinstance(f, MissingAluWait)
+            ]
+            settings = Settings(effort, self.relaxed_memory, self._must_assume_worst(), lacking)
+            planner = Planner(self.source, self.function, self.model, settings, self._live)
+            self._obligations, self.plan = planner.obligations, planner.plan()
+            if not self.faults and (slower := self._slower_loops(self.plan)):
+                self.plan = planner.plan(kept=slower)
         except Unschedulable as error:
             self.log.diagnostics.append(self._leave_alone(error.obstacle))
             return
@@ -136,18 +153,23 @@ class _Job:
     def _leave_alone(self, obstacle: Obstacle) -> Diagnostic:
         message = f"'{self.function.name}' is left as it is: {obstacle.reason}"
         self.findings.append(Finding("left-alone", self.source.line(obstacle.offset), message))
-        return Diagnostic("warning", self.source.locate(obstacle.offset), message)
+        return Diagnostic(
+            "warning", self.source.locate(obstacle.offset), message, code="left-alone"
+        )
 
     def _examine(self) -> None:
         waits, line = check_waits(self.function), self.source.line
-        self.faults = [*waits.missing, *certain_faults(close_pairs(self.function))]
+        self.faults = [
+            *waits.missing,
+            *certain_faults(self.function),
+            *missing_alu_waits(self.function),
+        ]
         if self.function.demands_replay:  # otherwise its author may know that XNACK is off
             self.faults += unsafe_replays(self.function)
         for fault in self.faults:
-            kind: FindingKind = "missing-wait" if isinstance(fault, MissingWait) else "hazard"
             place = line(fault.instruction.start)
             earlier = line(fault.cause.start) if fault.cause else 0
-            self.findings.append(Finding(kind, place, fault.message, earlier))
+            self.findings.append(Finding(_kind_of(fault), place, fault.message, earlier))
         for wait in waits.needless:
             message = f"'{wait.text}' has nothing to wait for"
             self.findings.append(Finding("needless-wait", line(wait.start), message))
@@ -155,7 +177,9 @@ class _Job:
     def _must_assume_worst(self) -> bool:
         """Whether the input has shown that its waits do not say which accesses meet."""
         if any(instruction.counts for instruction in self.function.instructions()):
-            return any(isinstance(fault, AccessBeforeLdsFill) for fault in self.faults)
+            return any(
+                isinstance(fault, AccessBeforeLdsFill | LdsStoreBeforeRead) for fault in self.faults
+            )
         return any(isinstance(fault, MissingWait) for fault in self.faults)
 
     def _note_what_stays(self, plan: Plan) -> None:
@@ -164,7 +188,9 @@ class _Job:
         }
         for instruction in reversed(unknown.values()):
             message = f"'{instruction.name}' is not known in this form, so nothing moves across it"
-            self.log.warning(self.source.locate(instruction.start), message)
+            self.log.warning(
+                self.source.locate(instruction.start), message, code="unknown-instruction"
+            )
         for count, (cause, stretch) in enumerate(plan.frozen.items()):
             lines = [self.source.line(instruction.start) for instruction in stretch]
             why = "pads for" if "nop" in cause.traits else "may have"
@@ -174,7 +200,7 @@ class _Job:
             )
             self.findings.append(Finding("left-alone", self.source.line(cause.start), message))
             if count < _MOST_WARNINGS:
-                self.log.remark(self.source.locate(cause.start), message)
+                self.log.remark(self.source.locate(cause.start), message, code="left-alone")
 
     def _is_gain(self, plan: Plan) -> bool:
         regions = [region for results in plan.regions.values() for region in results]
@@ -182,20 +208,31 @@ class _Job:
         after = self._cost(plan.code, sum(r.after.excess for r in regions if r.changed))
         return after.beats(before)
 
-    def _cost(self, code: Code, excess: int) -> Cost:
-        """Run once, and with a few trips of each loop."""
-        once = [instruction for instructions in code.values() for instruction in instructions]
-        looped = list(with_trips(code))
-        with_loops = (self._cycles(looped),) if len(looped) > len(once) else ()
-        return Cost(self._cycles(once), (excess,), other_cycles=with_loops)
+    def _slower_loops(self, plan: Plan) -> list[Block]:
+        """Their blocks. Regions are rated one by one, so a whole trip can still come out worse."""
+        slower = []
+        for loop in self._loops:
+            before, after = self._trip_cost(self._input, loop), self._trip_cost(plan.code, loop)
+            if after != before and not after.beats(before):
+                slower += loop
+        return slower
 
-    def _cycles(self, run: Sequence[Instruction]) -> int:
-        """The model has no figure for a hint, so one that is lost counts as a cycle."""
-        return length(simulate(run, self._classes)) - sum("hint" in i.traits for i in run)
+    def _trip_cost(self, code: Code, loop: Sequence[Block]) -> Cost:
+        body = [instruction for block in loop for instruction in code[block]]
+        usual, slow = (steady_trips(body, classes)[1] for classes in (self._classes, self._slow))
+        return Cost(usual, other_cycles=(slow,))
+
+    def _cost(self, code: Code, excess: int) -> Cost:
+        """A run from top to bottom, and a trip of each loop; also with slow memory."""
+        once = [instruction for instructions in code.values() for instruction in instructions]
+        usual, slow = (length(simulate(once, classes)) for classes in (self._classes, self._slow))
+        trips = [self._trip_cost(code, loop) for loop in self._loops]
+        others = [slow, *(n for trip in trips for n in (trip.cycles, *trip.other_cycles))]
+        return Cost(usual, (excess,), other_cycles=tuple(others))
 
     def edits(self) -> list[Edit]:
         changed = ((b, new) for b, new in self._output.items() if list(new) != b.instructions)
-        return [_block_edit(self.source, block, new) for block, new in changed]
+        return [block_edit(self.source, block, new) for block, new in changed]
 
     def check(self, new: Function, output: Source) -> _Rejection | None:
         try:
@@ -212,7 +249,9 @@ class _Job:
         text = output if fault.instruction in new.instructions() else self.source
         name, place = self.function.name, text.locate(fault.instruction.start)
         message = f"the new order failed its check, so '{name}' is kept: {fault.message}"
-        return _Rejection("check-failed", Diagnostic("warning", place, message))
+        return _Rejection(
+            "check-failed", Diagnostic("warning", place, message, code="check-failed")
+        )
 
     def warn_of_faults(self, applied: bool) -> None:
         is_mended = applied and self.status == "repaired"
@@ -223,10 +262,16 @@ class _Job:
             message = fault.message
             if is_mended:
                 message += "; the output mends this"
-            self.log.warning(locate(fault.instruction.start), message, *notes)
+            self._warn(fault, message, *notes)
         if rest := faults[_MOST_WARNINGS:]:
-            message = f"{len(rest)} more from here on; the report lists them"
-            self.log.warning(locate(rest[0].instruction.start), message)
+            self._warn(rest[0], f"{len(rest)} more from here on; the report lists them")
+
+    def _warn(self, fault: Fault, message: str, *notes: Diagnostic) -> None:
+        place = self.source.locate(fault.instruction.start)
+        if _kind_of(fault) == "missing-wait":
+            self.log.warning(place, message, *notes, code="missing-wait")
+        else:
+            self.log.warning(place, message, *notes, code="hazard")
 
     def results(self) -> tuple[FunctionResult, FunctionWaits]:
         function, live = self.function, self._live
@@ -255,18 +300,15 @@ class _Job:
             before=runs[0],
             after=runs[1],
             findings=sorted(self.findings, key=lambda finding: finding.line),
+            loops=[
+                profile_loop(self.source, loop, self._output, self._classes, self._obligations)
+                for loop in self._loops
+            ],
+            descriptor=function.descriptor,
+            occupancy=occupancy_of(function, runs[0].registers),
         )
         return FunctionResult(name, target.name, self.model, blocks, coverage), waits
 
 
-def _block_edit(source: Source, block: Block, new: Sequence[Instruction]) -> Edit:
-    old, lines = block.instructions, []
-    for instruction in old:
-        found = _COMMENT.search(source.text, *instruction.line)
-        comment = Span(found.start(), instruction.line.end) if found else None
-        lines.append(Line(instruction.lead, instruction.line, comment))
-    follows_label = source.line_start(old[-1].start) != old[-1].line.start
-    indent = "\t" if follows_label else source.indent(old[-1].start)
-    places = {instruction: place for place, instruction in enumerate(old)}
-    order = [i.text if i.start == ADDED else places[i] for i in new]
-    return move_lines(source, lines, order, indent)
+def _kind_of(fault: Fault) -> FindingKind:
+    return "missing-wait" if isinstance(fault, MissingWait | MissingAluWait) else "hazard"

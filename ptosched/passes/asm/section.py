@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal, NamedTuple
 
+from ptosched.amdgpu.asm.program import Descriptor
 from ptosched.amdgpu.isa.counters import ANY_EVENT
 from ptosched.amdgpu.isa.instruction import ADDED, Instruction
 from ptosched.ir.source import Source
@@ -11,7 +12,7 @@ from ptosched.passes.asm.flow import RegisterUse
 from ptosched.passes.asm.timing import Classes, Event, length, simulate
 from ptosched.sched.search.problem import Problem
 from ptosched.sched.search.result import RegionResult, Trial
-from ptosched.sched.timing import Step
+from ptosched.sched.timing import Bound, Step
 
 Status = Literal["scheduled", "repaired", "no-gain", "left-alone", "check-failed"]
 FindingKind = Literal["missing-wait", "needless-wait", "hazard", "left-alone"]
@@ -27,13 +28,14 @@ class Finding(NamedTuple):
 
 
 class Access(NamedTuple):
-    """A memory instruction on one of its counters."""
+    """A memory instruction on one of its counters. `source` is `file:line`, from `.loc`."""
 
     line: int
     text: str
     counter: str
     start: int
     end: int
+    source: str = ""
 
 
 class Stall(NamedTuple):
@@ -60,6 +62,49 @@ class Run(NamedTuple):
         return sum(stall.cycles for stall in self.stalls)
 
 
+class Trip(NamedTuple):
+    """One trip of a loop in its steady state. `stalls` has the waits that cost, with their access.
+
+    `matrix_cycles` is None where the model has no matrix unit.
+    """
+
+    cycles: int
+    padding: int
+    matrix_cycles: int | None
+    stalls: Sequence[tuple[Stall, Access]]
+
+    @property
+    def stall_cycles(self) -> int:
+        return sum(stall.cycles for stall, _ in self.stalls)
+
+
+class Loop(NamedTuple):
+    """An innermost one. The counts are of one trip, and leave out waits, padding and hints."""
+
+    line: int
+    label: str
+    source: str
+    instructions: int
+    matrix_instructions: int
+    spill_instructions: int
+    bound: Bound
+    before: Trip
+    after: Trip
+
+
+class Occupancy(NamedTuple):
+    """The waves on one SIMD, and what allows no more. A figure that is not known is None.
+
+    `vectors_for_more` would allow more waves, and `most_lds` a work-group still allows as many.
+    """
+
+    waves: int
+    limit: Literal["vgprs", "sgprs", "lds", "hardware"]
+    vectors_for_more: int | None
+    most_lds: int | None
+    has_dynamic_lds: bool
+
+
 class FunctionWaits(NamedTuple):
     name: str
     line: int
@@ -70,6 +115,9 @@ class FunctionWaits(NamedTuple):
     before: Run
     after: Run
     findings: Sequence[Finding]
+    loops: Sequence[Loop]
+    descriptor: Descriptor
+    occupancy: Occupancy
 
 
 class WaitsSection:
@@ -82,7 +130,20 @@ class WaitsSection:
         self.functions = functions
 
 
+def source_of(instruction: Instruction) -> str:
+    loc = instruction.source_line
+    return f"{loc.file}:{loc.line}" if loc and loc.line else ""
+
+
 def summarise(source: Source, events: Sequence[Event], registers: RegisterUse) -> Run:
+    return Run(length(events), padding_of(events), registers, *waits_of(source, events))
+
+
+def padding_of(events: Sequence[Event]) -> int:
+    return sum(e.instruction.wait_states for e in events if "nop" in e.instruction.traits)
+
+
+def waits_of(source: Source, events: Sequence[Event]) -> tuple[list[Access], list[Stall]]:
     accesses: list[Access] = []
     stalls: list[Stall] = []
     by_counter: dict[str, list[int]] = {}
@@ -92,7 +153,9 @@ def summarise(source: Source, events: Sequence[Event], registers: RegisterUse) -
         line = 0 if instruction.start == ADDED else source.line(instruction.start)
         for counter in instruction.counters if instruction.event != ANY_EVENT else ():
             by_counter.setdefault(counter.name, []).append(len(accesses))
-            accesses.append(Access(line, instruction.text, counter.name, start, end))
+            accesses.append(
+                Access(line, instruction.text, counter.name, start, end, source_of(instruction))
+            )
         if "wait" in instruction.traits:
             awaited = [
                 by_counter[name][-1 - count]
@@ -101,8 +164,7 @@ def summarise(source: Source, events: Sequence[Event], registers: RegisterUse) -
             ]
             slowest = max(awaited, key=lambda index: accesses[index].end, default=None)
             stalls.append(Stall(line, instruction.text, start, end - start - 1, slowest))
-    padding = sum(e.instruction.wait_states for e in events if "nop" in e.instruction.traits)
-    return Run(length(events), padding, registers, accesses, stalls)
+    return accesses, stalls
 
 
 class WrittenBlock:

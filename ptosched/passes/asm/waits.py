@@ -13,7 +13,6 @@ from ptosched.amdgpu.isa.instruction import Instruction
 from ptosched.amdgpu.isa.opcodes import find_opcode
 from ptosched.passes.asm.bundles import Bundle
 from ptosched.passes.asm.flow import forward
-from ptosched.passes.asm.memory_order import reaches_shared_memory
 from ptosched.passes.asm.obligations import CALLER, Flight, Obligations
 
 _BARRIERS = ("s_barrier", "s_barrier_signal")
@@ -40,9 +39,14 @@ class Scoreboard:
 
     def needs(self, instructions: Iterable[Instruction]) -> dict[str, int]:
         """The wait that must come before the first of these, for all of them."""
-        if not self._stamps:
-            return {}
+        flights = self.awaited_by(instructions)
+        return self.counts_for(flights) if flights else {}
+
+    def awaited_by(self, instructions: Iterable[Instruction]) -> list[Flight]:
+        """What these need to be complete. Some of it may be already."""
         flights: list[Flight] = []
+        if not self._stamps:
+            return flights
         loading = self._loading
         for instruction in instructions:
             for register in instruction.consumed:
@@ -56,7 +60,7 @@ class Scoreboard:
                 flights += self._exposed_by(instruction)
             if self._obligations.assume_worst:
                 flights += (f for f in self._stamps if _may_meet(f.op, instruction))
-        return self.counts_for(flights) if flights else {}
+        return flights
 
     def loading(self, registers: Iterable[str]) -> list[Flight]:
         return [flight for register in registers for flight in self._loading.get(register, ())]
@@ -138,7 +142,7 @@ class Scoreboard:
 def _may_meet(op: Instruction, later: Instruction) -> bool:
     """Whether the later one could tell that `op` is in flight, though no register links them."""
     if later.name in _BARRIERS:
-        return reaches_shared_memory(op)
+        return op.is_shared_access
     if "indexed" in later.traits:
         return bool(op.loaded)
     if not later.address:
@@ -146,7 +150,7 @@ def _may_meet(op: Instruction, later: Instruction) -> bool:
     if "to-lds" in op.traits:
         return "lds" in later.address.spaces
     is_store = "vmem" in later.traits and not later.traits.isdisjoint(("store", "atomic"))
-    return "smem" in op.traits and is_store and reaches_shared_memory(later)
+    return "smem" in op.traits and is_store and later.is_shared_access
 
 
 def _hides(younger: Flight, older: Flight) -> bool:

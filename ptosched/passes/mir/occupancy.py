@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 
+from ptosched.amdgpu.isa.targets import SIMDS
 from ptosched.amdgpu.mir.program import Function
 
 # Kept free near the most that LLVM may allocate, where a poor fit makes it spill.
 _SPARE_VECTORS = 3
 _SPARE_SCALARS = 6
-_SIMDS = 4
 _LARGEST_WORK_GROUP = 1024
 _ACCUMULATOR_ALIGNMENT = 4
 
@@ -47,7 +47,7 @@ def _most_in_all(function: Function) -> int:
 def _least_waves(function: Function) -> int:
     """A whole work-group must fit on one compute unit."""
     threads = _number(function, "amdgpu-flat-work-group-size", 1) or _LARGEST_WORK_GROUP
-    fitting = -(-threads // (function.target.wave_size * _SIMDS))
+    fitting = -(-threads // (function.target.wave_size * SIMDS))
     return max(fitting, _number(function, "amdgpu-waves-per-eu"))
 
 

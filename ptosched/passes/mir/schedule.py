@@ -1,9 +1,11 @@
 """The pass: reorder each region for latency, within the registers that keep the occupancy.
 
-%1 = GLOBAL_LOAD_DWORD %from         %1 = GLOBAL_LOAD_DWORD %from
-GLOBAL_STORE_DWORD %1, %to     ->    %2 = GLOBAL_LOAD_DWORD %from, 128
-%2 = GLOBAL_LOAD_DWORD %from, 128    GLOBAL_STORE_DWORD %1, %to
-GLOBAL_STORE_DWORD %2, %to, 128      GLOBAL_STORE_DWORD %2, %to, 128
+Before and after:
+
+    %1 = GLOBAL_LOAD_DWORD %from         %1 = GLOBAL_LOAD_DWORD %from
+    GLOBAL_STORE_DWORD %1, %to     ->    %2 = GLOBAL_LOAD_DWORD %from, 128
+    %2 = GLOBAL_LOAD_DWORD %from, 128    GLOBAL_STORE_DWORD %1, %to
+    GLOBAL_STORE_DWORD %2, %to, 128      GLOBAL_STORE_DWORD %2, %to, 128
 """
 
 import re
@@ -61,7 +63,7 @@ class Schedule:
         )
         for index, fault in rejected.items():
             problem = f"the new order failed its check, so the input's is kept: {fault.message}"
-            log.warning(source.locate(fault.offset), problem)
+            log.warning(source.locate(fault.offset), problem, code="check-failed")
             results[index] = planners[index].unchanged()
         section = ScheduleSection(self.apply, list(results.values()))
         output = with_whole_vcc(read_again(output)) if self.apply else given.source
@@ -80,7 +82,12 @@ class Schedule:
             for offset, problem, advice in losses(function):
                 place = written.source.locate(offset)
                 advice = advice if problem in remaining else "--sched=on mends this"
-                report(place, problem, note(place._replace(line_text=""), advice))
+                report(
+                    place,
+                    problem,
+                    note(place._replace(line_text=""), advice),
+                    code="llc-round-trip",
+                )
         return program
 
 
@@ -89,16 +96,16 @@ def _warn_of_surprises(source: Source, function: Function, log: Log) -> None:
     code = list(function.instructions())
     if function.stated_chip not in ("", chip):
         problem = f"'{name}' is compiled for {function.stated_chip}, but scheduled for {chip}"
-        log.warning(source.locate(function.start), problem)
+        log.warning(source.locate(function.start), problem, code="other-target")
     if not function.classes and sum(bool(instruction.operands) for instruction in code) > 2:
         problem = (
             f"'{name}' is left as it is: its registers are allocated, so its waits and spacing "
             "may depend on its order; use -stop-before=machine-scheduler"
         )
-        log.warning(source.locate(function.start), problem)
+        log.warning(source.locate(function.start), problem, code="left-alone")
     if directive := next((each for each in code if each.opcode in _DIRECTIVES), None):
         problem = f"{directive.opcode} stays in place, but the order that it asks for is not built"
-        log.warning(source.locate(directive.span.start), problem)
+        log.warning(source.locate(directive.span.start), problem, code="left-alone")
 
 
 def _edits(source: Source, function: Function, result: FunctionResult) -> Iterator[Edit]:

@@ -1,4 +1,4 @@
-; s_delay_alu goes from a block that changes, and stays in one that does not.
+; s_delay_alu is made again in a block that changes.
 ; RUN: ptosched --sched=on %s | grep -v '^;' | FileCheck %s
 
 	.amdgcn_target "amdgcn-amd-amdhsa--gfx1100"
@@ -19,6 +19,8 @@ other:
 	s_endpgm
 
 ; CHECK: kernel:
-; CHECK-NOT: s_delay_alu
+; CHECK: v_not_b32 v2, v1
+; CHECK-NEXT: s_delay_alu instid0(VALU_DEP_1)
+; CHECK-NEXT: v_not_b32 v3, v2
 ; CHECK: other:
 ; CHECK: s_delay_alu

@@ -1,4 +1,4 @@
-; Each kind of access has a counter and an instruction of its own on gfx12.
+; Each kind of access has a counter of its own on gfx12, and two of them share an instruction.
 ; RUN: ptosched --sched=on %s | grep -v '^;' | FileCheck %s
 
 	.amdgcn_target "amdgcn-amd-amdhsa--gfx1200"
@@ -9,7 +9,6 @@ kernel:
 	v_add3_u32 v3, s2, v1, v2
 	s_endpgm
 
-; CHECK: s_wait_loadcnt 0x0
-; CHECK-NEXT: s_wait_dscnt 0x0
+; CHECK: s_wait_loadcnt_dscnt 0x0
 ; CHECK-NEXT: s_wait_kmcnt 0x0
 ; CHECK-NEXT: v_add3_u32
