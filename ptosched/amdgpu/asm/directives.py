@@ -181,9 +181,10 @@ class Layout:
         """Whether a directive makes it a function or a kernel."""
         return label in self._declared or label in self.kernels
 
-    def source_line(self, loc: Statement) -> SourceLine | None:
-        if not (found := _LOC.match(directive(loc)[1])):
-            return None
+    def source_line(self, loc: Statement) -> SourceLine:
+        arguments = directive(loc)[1]
+        if not (found := _LOC.match(arguments)):  # it may have symbols, and is repeated as it is
+            return SourceLine("", 0, arguments, loc.start)
         file, line, column = found.groups("0")
         name = self._files.get(file, f"file {file}")
         return SourceLine(name, int(line), f"{file} {line} {column}", loc.start)
