@@ -1,5 +1,6 @@
 """Runs the commands and the Python that the manual shows, and follows its links."""
 
+import ast
 import doctest
 import os
 import re
@@ -85,3 +86,15 @@ def test_the_workflow_fails_only_for_the_change_that_does_harm(project, tmp_path
     shutil.copy("examples/sync/race.pto", "kernels")
     assert subprocess.run(["bash", "-ec", script]).returncode == 1
     assert "kernels/race.pto" in (tmp_path / "findings.sarif").read_text()
+
+
+def test_every_warning_has_a_code_and_every_code_is_in_the_manual():
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("ci.md", "findings.md"))
+    # The replayer's warnings are about its own inputs, and are no findings.
+    paths = (path for path in ROOT.glob("ptosched/**/*.py") if "dispatch" not in path.parts)
+    for path in paths:
+        for call in (n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Call)):
+            code = next((word.value for word in call.keywords if word.arg == "code"), None)
+            assert code or getattr(call.func, "attr", "") != "warning", f"{path}:{call.lineno}"
+            if isinstance(code, ast.Constant):
+                assert f"`{code.value}`" in manual, f"{path}:{call.lineno}"

@@ -81,15 +81,17 @@ def task_factors(
 
 
 def by_name(workload: Workload, factors: Mapping[int, float]) -> dict[str, float]:
-    """By kernel where all its tasks have one factor, and else by task."""
+    """By kernel where all its tasks have one factor, and else by task; the largest change first."""
     tasks, of_kernel = workload.tasks, defaultdict[str, set[float | None]](set)
     for index, task in enumerate(tasks):
         of_kernel[task.kernel].add(factors.get(index))
     uniform = {kernel for kernel, its in of_kernel.items() if kernel and len(its) == 1}
-    return {
-        tasks[index].kernel if tasks[index].kernel in uniform else tasks[index].id: factor
-        for index, factor in factors.items()
-    }
+    named, weights = {}, defaultdict[str, float](float)
+    for index, factor in factors.items():
+        name = tasks[index].kernel if tasks[index].kernel in uniform else tasks[index].id
+        named[name] = factor
+        weights[name] += abs(1 - factor) * sum(map(sum, tasks[index].durations))
+    return {name: named[name] for name in sorted(named, key=lambda name: -weights[name])}
 
 
 def scaled(workload: Workload, factors: Mapping[int, float]) -> Workload:

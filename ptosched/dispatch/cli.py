@@ -265,7 +265,7 @@ def _estimated(workload: Workload, kernels: str | None, log: Log) -> dict[str, f
         problem = f"no function here is named as a kernel of the run, which has {some(missing)}"
         raise InputError(Location(kernels), problem)
     if missing:
-        log.remark(Location(kernels), f"there is no estimate for {some(missing)}; their times stay")
+        log.remark(Location(kernels), f"no estimate, and so no change, for {some(missing)}")
     return factors
 
 

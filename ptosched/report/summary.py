@@ -174,7 +174,7 @@ def _table(kernels: Sequence[Kernel], gain: str | None) -> Table:
     uses = Counter(kernel.name for kernel in kernels)
     for kernel in kernels:
         cycles, _, bottleneck, assumed, time = kernel.timing
-        name = kernel.name if uses[kernel.name] == 1 else f"{kernel.file}: {kernel.name}"
+        name = kernel.name if uses[kernel.name] == 1 else f"{kernel.name} ({kernel.file})"
         cells = [_line(name), _line(f"{cycles:,}", "*" if assumed else " ")]
         if has_times:
             cells.append(Text(f"{time:.1f}" if time else ""))

@@ -78,7 +78,7 @@ def test_factors_come_from_a_folder_of_kernels_or_from_its_report(tmp_path):
         assert report["factors"] == {"clip": factor}
         assert report["makespan_us"] == pytest.approx(40 + 64 * factor, abs=0.001)
         assert "bad.pto:1:7: warning: use of undefined value %x; its kernels keep" in done.stderr
-        assert "there is no estimate for scale, other" in done.stderr
+        assert "no estimate, and so no change, for scale, other" in done.stderr
 
 
 def test_kernels_of_another_model_are_an_error(tmp_path):
