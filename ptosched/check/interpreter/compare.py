@@ -6,7 +6,7 @@ forced; both happen alike in the two versions.
 """
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Set
 from dataclasses import dataclass
 
 from ptosched.check.interpreter.core import Core, Inputs
@@ -153,10 +153,15 @@ class Reference:
             return
 
 
-def find_difference(before: Kernel, old: Op, after: Kernel, new: Op) -> Difference | None:
-    """None if the two wrote the same bytes in every run, and every op of the old one has run."""
+def find_difference(
+    before: Kernel, old: Op, after: Kernel, new: Op, whole: Set[int] = frozenset()
+) -> Difference | None:
+    """None if the two wrote the same bytes in every run, and every op of the old one has run.
+
+    `whole` has the places of loops whose later trips the new version relies on.
+    """
     unrolled = _loops(before, old) - _loops(after, new)
-    return Reference(before, old, whole=unrolled).find_difference(after, new)
+    return Reference(before, old, whole=unrolled | whole).find_difference(after, new)
 
 
 def _loops(kernel: Kernel, function: Op) -> set[int]:

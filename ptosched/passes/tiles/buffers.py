@@ -25,6 +25,8 @@ from ptosched.pto.semantics.control import Branch, Loop, branch_of, loop_of
 from ptosched.pto.semantics.ops import memory_operands
 from ptosched.pto.semantics.valid_shapes import SETS_VALID_SHAPE
 
+FAR_AWAY = 1 << 24
+"""From here on lie the tiles that a rewrite has set apart, until they are placed."""
 _UNWRITTEN = -1
 _READS_ONLY_THE_SHAPE = (SETS_VALID_SHAPE, "pto.get_validshape", "scf.yield", "scf.for")
 
@@ -50,6 +52,15 @@ class Buffer:
     def is_movable(self) -> bool:
         is_held = self.is_unwritten or self.escapes
         return self.space in SPACES and self.is_anchored and not is_held
+
+    @property
+    def is_set_apart(self) -> bool:
+        return self.start >= FAR_AWAY
+
+    @property
+    def is_resident(self) -> bool:
+        """It has a slot for each trip of the loop that fills it."""
+        return self.is_set_apart and bool(self.touches and self.touches[0].part_values)
 
     @property
     def name(self) -> str:
@@ -233,7 +244,8 @@ class Dataflow:
         start -= start % unit
         buffer = Buffer(space, start, end - start + -end % unit, tiles)
         buffer.live_into = {loop for tile in tiles for loop in self._live_into.get(tile, ())}
-        buffer.is_unwritten = not self._unwritten.isdisjoint(tiles)
+        # That every slot of a resident buffer gets filled is beyond this analysis.
+        buffer.is_unwritten = not (self._unwritten.isdisjoint(tiles) or buffer.is_set_apart)
         buffer.escapes = any(map(self._escapes, tiles))
         room = pipetable.room(code.kernel.target(code.function), space) or 0
         buffer.is_anchored = buffer.size <= room and all(map(code.anchor, tiles))

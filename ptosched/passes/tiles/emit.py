@@ -7,7 +7,6 @@ from ptosched.ir.ops import Block, Op, Value
 from ptosched.ir.source import Source
 from ptosched.passes.tiles.buffers import Buffer
 from ptosched.passes.tiles.simulation import Schedule, Simulation
-from ptosched.passes.tiles.slots import computation_of
 from ptosched.passes.tiles.statements import Statements
 from ptosched.pto.semantics.control import Loop, loop_of
 from ptosched.pto.syntax.rewriter import Builder, NewValue, Operand, Rewriter
@@ -32,6 +31,45 @@ class Addressing:
             assert anchor
             address = self.constant(anchor.address + start - buffer.start)
             self.rewriter.set_operand(anchor.op, anchor.position, address)
+
+    def trip(self, here: Builder, loop: Loop, counter: Operand) -> Operand:
+        """Counted from 0, for a loop whose step is a constant."""
+        lower, step = (self.code.integers.constant(v) for v in (loop.lower, loop.step))
+        if lower != 0:
+            start = loop.lower if lower is None else self.constant(lower, "index")
+            counter = here.arith("subi", counter, start, "elapsed")
+        if step and step != 1:
+            counter = here.arith("divsi", counter, self.constant(step, "index"), "trip")
+        return counter
+
+    def as_i64(self, here: Builder, index: Operand) -> Operand:
+        return here.value(
+            f"{index.name}_i64", f"arith.index_cast {index.name} : index to i64", "i64"
+        )
+
+    def if_it_runs(self, here: Builder, loop: Loop) -> Builder:
+        """A place for what only a loop that makes some trip may do."""
+        if self.code.integers.trip_count(loop):
+            return here
+        return here.branch(here.compare("slt", loop.lower, loop.upper, "runs"))
+
+    def clone_load(
+        self,
+        here: Builder,
+        load: Op,
+        computation: list[Op],
+        mapping: dict[Value, Operand],
+        address: Operand,
+    ) -> None:
+        """With the ops that make its operands, and into a tile at that address."""
+        tile = self.code.touches[load][0].tile
+        assert tile.op
+        for op in computation:
+            if op is not tile.op:
+                here.clone(op, mapping, "_early")
+        own = {**mapping, tile.op.operands[0]: address}
+        here.clone(tile.op, own, "_early")
+        here.clone(load, {**mapping, tile: own[tile]})
 
     def source(self) -> Source:
         self.rewriter.at_start(self.code.body).items[:0] = self._start.items
@@ -71,14 +109,9 @@ class _Emitter:
         """Where the buffer starts in the trip that has this counter."""
         loop, count = self._simulation.rotations[buffer], self._schedule.slots[buffer]
         if (counter, count) not in self._slots:
-            trip, integers = counter, self._code.integers
-            if integers.constant(loop.lower) != 0:
-                trip = here.arith("subi", trip, loop.lower, "elapsed")
-            if integers.constant(loop.step) != 1:
-                trip = here.arith("divsi", trip, loop.step, "trip")
+            trip = self._addressing.trip(here, loop, counter)
             slot = here.arith("remui", trip, self._constant(count, "index"), "slot")
-            cast = f"arith.index_cast {slot.name} : index to i64"
-            self._slots[counter, count] = here.value("slot_i64", cast, "i64")
+            self._slots[counter, count] = self._addressing.as_i64(here, slot)
         offset = here.arith(
             "muli", self._slots[counter, count], self._constant(buffer.size), "offset"
         )
@@ -137,8 +170,7 @@ class _Emitter:
     def _load_for_first_trip(self, op: Op, here: Builder) -> None:
         loop, loads = loop_of(op), self._first_loads.pop(op, [])
         if loop and loads:
-            if not self._code.integers.trip_count(loop):
-                here = here.branch(here.compare("slt", loop.lower, loop.upper, "runs"))
+            here = self._addressing.if_it_runs(here, loop)
             for load in loads:
                 self._load_for(here, load, loop, None)
 
@@ -158,16 +190,10 @@ class _Emitter:
         start: Operand = self._constant(self._schedule.addresses[buffer])
         if counter:
             start = self._slot_start(here, buffer, counter)
+        address = self._inside(here, start, anchor.address - buffer.start)
+        computation = self._code.computation_of(load, loop, loop.counter) or []
         mapping: dict[Value, Operand] = {loop.counter: counter or loop.lower}
-        for op in computation_of(self._code, load, loop) or ():
-            if op is not anchor.op:
-                here.clone(op, mapping, "_early")
-        own = {
-            **mapping,
-            anchor.op.operands[0]: self._inside(here, start, anchor.address - buffer.start),
-        }
-        here.clone(anchor.op, own, "_early")
-        here.clone(load, {**mapping, tile: own[tile]})
+        self._addressing.clone_load(here, load, computation, mapping, address)
 
 
 def _defined_inside(op: Op) -> Iterator[Value]:

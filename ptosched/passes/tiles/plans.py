@@ -41,7 +41,7 @@ class Version:
         self.changes: list[Change] = [*earlier.changes, *changes] if earlier else changes
         self.stages: dict[str, float] = dict(earlier.stages) if earlier else {}
         self.written: Statements = earlier.written if earlier else code
-        self.is_placed = stage != "redundancy"
+        self.is_placed = not any(buffer.is_set_apart for buffer in self.simulation.buffers)
         """Whether its tiles lie inside their memories."""
         self.stages[stage] = self.simulation.cycles(self.visits, {})
 
@@ -68,6 +68,11 @@ class Version:
                 return
         if plan := self.plan(Schedule()):
             yield plan
+
+    def filling_loops(self) -> set[int]:
+        """The places of those that fill resident buffers, which a check may not cut short."""
+        loops = (b.touches[0].op.parent for b in self.simulation.buffers if b.is_resident)
+        return {self.code.module.source.origin(loop.name_start) for loop in loops if loop}
 
     def name_of(self, buffer: Buffer) -> str:
         """As the user knows it: a copy of a tile goes by the name of the original."""

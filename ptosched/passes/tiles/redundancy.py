@@ -1,12 +1,9 @@
 """Does once what a kernel does again and again with the same result.
 
-    tload %w -> %a; texp %a             tload %w -> %a; texp %a
-    for i:                              texpands 0 -> %z
-      texpands 0 -> %z                  for i:
-      tload %w -> %b; tadd %b, %z         tadd %a, %z
-
-A tile that must now live longer gets an address far outside its memory, where it meets nothing.
-The placement that follows brings it back.
+tload %w -> %a; texp %a             tload %w -> %a; texp %a
+for i:                              texpands 0 -> %z
+  texpands 0 -> %z                  for i:
+  tload %w -> %b; tadd %b, %z         tadd %a, %z
 """
 
 from collections import ChainMap, defaultdict
@@ -19,15 +16,11 @@ from ptosched.passes.tiles.buffers import Buffer, Dataflow
 from ptosched.passes.tiles.dead_ops import erase_dead_ops
 from ptosched.passes.tiles.emit import Addressing
 from ptosched.passes.tiles.statements import Touch
-from ptosched.pto.pipes import pipetable
+from ptosched.passes.tiles.tile_values import TileValues
 from ptosched.pto.pipes.exchanges import FIFO_OPS
 from ptosched.pto.semantics.control import Loop, loop_of
 
-_FAR_AWAY = 1 << 24
-_FAR_APART = 1 << 20
 _FURTHEST_REUSE = 512
-# The rest is left for rotating slots.
-_SHARE_OF_ROOM = 0.9
 
 
 def remove_redundancy(flow: Dataflow) -> tuple[Source, list[Change]]:
@@ -39,42 +32,31 @@ def remove_redundancy(flow: Dataflow) -> tuple[Source, list[Change]]:
 
 class _Remover:
     def __init__(self, flow: Dataflow) -> None:
-        self._flow, self._code = flow, flow.code
+        self._flow, self._code, self._values = flow, flow.code, TileValues(flow)
         self._addressing = Addressing(flow.code)
         self._rewriter = self._addressing.rewriter
         self._erased = set(erase_dead_ops(flow, self._rewriter))
         self.changes = [self._change("remove", op) for op in self._code.ops if op in self._erased]
         self._same_as: dict[Buffer, Buffer] = {}
-        self._set_apart: dict[Buffer, int] = {}
         self._hoisted: dict[Op, Loop] = {}
         """Each op with the outermost loop that it leaves."""
-        statements = [op for op in self._code.ops if self._code.is_statement(op)]
-        self._statements = statements
-        self._place = {op: place for place, op in enumerate(statements)}
-        self._lives: dict[Buffer, range] = {}
-        self._in_use: dict[str, list[int]] = defaultdict(lambda: [0] * len(statements))
-        for buffer in dict.fromkeys(flow.buffers.values()):
-            for place in self._life(buffer.touches) if buffer.touches else ():
-                self._in_use[buffer.space][place] += buffer.size
 
     def source(self) -> Source:
-        for buffer, start in self._set_apart.items():
+        for buffer, start in self._values.set_apart.items():
             self._addressing.move(buffer, start)
         for buffer, first in self._same_as.items():
-            self._addressing.move(buffer, self._set_apart[first])
+            self._addressing.move(buffer, self._values.set_apart[first])
         loops: dict[Op, list[Op]] = defaultdict(list)
         for op in self._code.ops:
             if op in self._hoisted:
                 loops[self._hoisted[op].op].append(op)
         for holder, ops in loops.items():
-            loop, here = self._hoisted[ops[0]], self._rewriter.before(holder)
-            is_guarded = self._code.integers.trip_count(loop) is None
-            if is_guarded:
-                here = here.branch(here.compare("slt", loop.lower, loop.upper, "runs"))
+            before = self._rewriter.before(holder)
+            here = self._addressing.if_it_runs(before, self._hoisted[ops[0]])
             for op in ops:
                 here.move(op)
                 self._rewriter.rename_results(op, "_once")
-            if is_guarded:
+            if here is not before:
                 here.move(holder)
         return self._addressing.source()
 
@@ -89,8 +71,7 @@ class _Remover:
             if op.regions or op in self._erased or (key := self._computation(op)) is None:
                 continue
             first = available.get(key)
-            if first and self._can_stand_for(first, op):
-                self._same_as[self._result(op)] = self._result(first)
+            if first and self._stand_for(first, op):
                 self._erased.add(op)
                 self._rewriter.erase(op)
                 self.changes.append(self._change("reuse", op, self._code.module.line(first)))
@@ -98,14 +79,14 @@ class _Remover:
                 available[key] = op
 
     def hoist(self) -> None:
-        for op in self._statements:
-            if op.regions or op in self._erased or not self._is_self_contained(op):
+        for op in self._values.statements:
+            if op.regions or op in self._erased or not self._values.is_self_contained(op):
                 continue
             inner = op
             while (loop := loop_of(inner.parent)) and self._can_leave(op, loop):
-                for leaving in self._naming_ops(op, loop) or ():
+                for leaving in (*(self._naming_ops(op, loop) or ()), op):
                     self._hoisted[leaving] = loop
-                self._hoisted[op], inner = loop, loop.op
+                inner = loop.op
                 if self._code.integers.trip_count(loop) is None:
                     break
             if op in self._hoisted:
@@ -118,58 +99,22 @@ class _Remover:
         buffer = self._flow.values[touch.tile]
         return self._same_as.get(buffer, buffer)
 
-    def _result(self, op: Op) -> Buffer:
-        return self._flow.values[self._written(op)[0].tile]
-
-    def _written(self, op: Op) -> list[Touch]:
-        """Scratch aside."""
-        touches = (touch for touch in self._code.touches[op] if touch.writes)
-        return [t for t in touches if any(o.reads for o in self._flow.values[t.tile].touches)]
-
-    def _is_one_value(self, buffer: Buffer) -> bool:
-        """One op writes it, and runs before each of its readers."""
-        writer, *others = buffer.touches
-        if not (buffer.is_movable and writer.replaces) or any(other.writes for other in others):
-            return False
-        end = writer.op.block.ops[-1].end
-        return all(writer.op.start < other.op.start < end for other in others)
-
-    def _is_self_contained(self, op: Op) -> bool:
-        """All that it does is to make one tile or one number, which nothing else changes."""
-        code = self._code
-        if op in code.fences or code.reshaped_operands(op) or not code.kernel.work(op).steps:
-            return False
-        if any(access.writes for access in code.global_accesses[op]):
-            return False
-        if not all(self._flow.values[touch.tile].is_movable for touch in code.touches[op]):
-            return False
-        written = self._written(op)
-        if op.results:
-            return not code.touches[op]
-        return len(written) == 1 and self._is_one_value(self._flow.values[written[0].tile])
-
     def _computation(self, op: Op) -> Hashable:
         """The same for two ops that make the same tile. None if that cannot be told."""
         code = self._code
-        if op.results or not self._is_self_contained(op):
+        if op.results or not self._values.is_self_contained(op):
             return None
-        key: list[Hashable] = [op.name, code.module.shape(op), *code.global_accesses[op]]
-        key += [self._scalar(value) for value in op.operands if not code.kernel.handle(value)]
-        # The attributes of a view, such as its layout, are not in the bytes that it stands for.
-        views = (v.op for v in op.operands if v.op and v.op.name == "pto.partition_view")
-        key += [code.module.shape(view.operands[0].op or view) for view in views]
         if any(access.place.certain != "all" for access in code.global_accesses[op]):
             return None
+        key: list[Hashable] = [code.wording(op), *code.global_accesses[op]]
+        key += [self._scalar(value) for value in op.operands if not code.kernel.handle(value)]
         for touch in code.touches[op]:
             own = self._flow.values[touch.tile]
-            if touch.part is not None or (touch.reads and not self._is_one_value(own)):
+            if touch.part is not None or (touch.reads and not self._values.is_one_value(own)):
                 return None
             spans = tuple((low - own.start, high - own.start) for low, high in touch.spans)
-            key += [
-                self._buffer(touch) if touch.reads else None,
-                spans,
-                code.valid(op, touch.operand),
-            ]
+            source = self._buffer(touch) if touch.reads else None
+            key += [source, spans, code.valid(op, touch.operand)]
         return tuple(key)
 
     def _scalar(self, value: Value) -> Hashable:
@@ -177,16 +122,21 @@ class _Remover:
             return self._code.module.header(value.op)
         return self._code.integers.affine(value)
 
-    def _can_stand_for(self, first: Op, op: Op) -> bool:
-        start, end = self._place[first], self._place[op]
-        if end - start > _FURTHEST_REUSE:
+    def _stand_for(self, first: Op, op: Op) -> bool:
+        """Has the readers of the op's tile read that of the first, if they can."""
+        values = self._values
+        start, end = values.place[first], values.place[op]
+        kept, dropped = values.result(first), values.result(op)
+        if not (kept and dropped) or end - start > _FURTHEST_REUSE:
             return False
         # A loop that holds only the second op is among these, with all that it holds.
-        between = self._statements[start + 1 : end] if self._code.global_accesses[op] else []
+        between = values.statements[start + 1 : end] if self._code.global_accesses[op] else []
         if any(self._may_change_source(other, op) for other in between):
             return False
-        touches = [*self._result(first).touches, *self._result(op).touches]
-        return self._keep_alive(self._result(first), self._life(touches))
+        if not values.keep_alive(kept, values.life([*kept.touches, *dropped.touches])):
+            return False
+        self._same_as[dropped] = kept
+        return True
 
     def _may_change_source(self, other: Op, op: Op) -> bool:
         code, loop = self._code, loop_of(other)
@@ -200,8 +150,8 @@ class _Remover:
         if trips in (0, 1) or (trips is None and not can_be_guarded):
             return False
         if loop.op in code.fences:
-            fences = (o for o in loop.op.walk() if o in code.fences and not o.regions)
-            if code.global_accesses[op] or any(fence.name not in FIFO_OPS for fence in fences):
+            fences = {o.name for o in loop.op.walk() if o in code.fences and not o.regions}
+            if code.global_accesses[op] or not fences <= FIFO_OPS:
                 return False
         if self._naming_ops(op, loop) is None or self._may_change_source(loop.op, op):
             return False
@@ -209,14 +159,11 @@ class _Remover:
             writers = (other.op for other in self._buffer(touch).touches if other.writes)
             if any(self._stays_in(writer, loop) for writer in writers):
                 return False
-        inside = range(self._place[loop.op], self._end_of(loop.op))
-        for touch in (touch for touch in code.touches[op] if not touch.reads):
-            buffer = self._flow.values[touch.tile]
-            is_result = touch in self._written(op)
-            life = inside if is_result else range(inside.start, inside.start + 1)
-            if not self._keep_alive(buffer, life):
-                return False
-        return True
+        inside, result = self._values.span(loop.op), self._values.result(op)
+        written = (self._flow.values[touch.tile] for touch in code.touches[op] if not touch.reads)
+        return all(
+            self._values.keep_alive(b, inside if b is result else inside[:1]) for b in written
+        )
 
     def _stays_in(self, op: Op, loop: Loop) -> bool:
         has_left = op in self._hoisted and self._hoisted[op].op.start <= loop.op.start
@@ -236,31 +183,3 @@ class _Remover:
                 found[value.op] = None
                 pending += value.op.operands
         return list(found)
-
-    def _end_of(self, statement: Op) -> int:
-        blocks = statement.blocks()
-        inner = [op for block in blocks for op in self._code.of_block[block]]
-        return self._end_of(inner[-1]) if inner else self._place[statement] + 1
-
-    def _life(self, touches: list[Touch]) -> range:
-        """From the first to the last, with all of any loop that holds only the last."""
-        first, last = (
-            touches[0].op,
-            max((touch.op for touch in touches), key=self._place.__getitem__),
-        )
-        around = [loop.op for loop in self._code.loops_around(last) if loop.op.start > first.start]
-        return range(self._place[first], self._end_of(around[-1] if around else last))
-
-    def _keep_alive(self, buffer: Buffer, life: range) -> bool:
-        """Sets the buffer apart, if there is room for it all that time."""
-        code, in_use = self._code, self._in_use[buffer.space]
-        had = self._lives.get(buffer) or self._life(buffer.touches)
-        added = [place for place in life if place not in had]
-        room = pipetable.room(code.kernel.target(code.function), buffer.space) or 0
-        if any(in_use[place] + buffer.size > _SHARE_OF_ROOM * room for place in added):
-            return False
-        for place in added:
-            in_use[place] += buffer.size
-        self._lives[buffer] = range(min(had.start, life.start), max(had.stop, life.stop))
-        self._set_apart.setdefault(buffer, _FAR_AWAY + _FAR_APART * len(self._set_apart))
-        return True

@@ -23,11 +23,12 @@ from ptosched.passes.sync.timing import PipeSimulator, assume_inputs, given_inpu
 from ptosched.passes.tiles.flags import without_flags
 from ptosched.passes.tiles.plans import Plan, Version
 from ptosched.passes.tiles.redundancy import remove_redundancy
+from ptosched.passes.tiles.resident import keep_resident
 from ptosched.passes.tiles.statements import ObstacleError, Statements
 from ptosched.passes.tiles.unroll import unroll_short_loops
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.semantics.ops import ALLOCATIONS
-from ptosched.pto.syntax.module import Module
+from ptosched.pto.syntax.module import Module, read_module
 from ptosched.pto.syntax.rewriter import Rewriter, excerpt
 from ptosched.sched.cost import Cost
 
@@ -65,9 +66,13 @@ class Search:
 
     def __init__(self, module: Module, function: Op, assumed: Assumptions, effort: int) -> None:
         self._whole, self._in_whole = module, function
-        is_alone = len(module.all_functions) == 1
-        self._module = module if is_alone else module.reread(excerpt(module, function))
-        self._kernel, (self._function,) = Kernel(self._module), self._module.all_functions
+        has_calls = any(op.name == "func.call" for op in function.walk())
+        if has_calls and module.function_names.count(module.symbol(function)) > 1:
+            raise ObstacleError(module, function, "shares its name with another")
+        if len(module.all_functions) > 1:
+            source = module.source if has_calls else excerpt(module, function)
+            module = read_module(source, module.arch, module.symbol(function))
+        self._module, self._kernel, self._function = module, Kernel(module), module.functions[0]
         self._assumed, self._effort = assumed, effort
         self._has_flags = has_flags(self._kernel, self._function)
         self._model = tile_model(assumed.model, self._kernel.target(self._function))
@@ -92,7 +97,7 @@ class Search:
         kernel = (
             self._kernel if source is self._module.source else Kernel(self._module.reread(source))
         )
-        (function,) = kernel.module.all_functions
+        function = kernel.module.functions[0]
         code = Statements(kernel, function)
         return Version(code, self._quiet_costs(kernel, function), changes, earlier, stage)
 
@@ -119,6 +124,12 @@ class Search:
         yield self.plain, 1
         if (leaner := self._leaner(self.plain)) is not self.plain:
             yield leaner, _WORTH_A_REWRITE["redundancy"]
+        source, changes = keep_resident(leaner.flow)
+        if changes:
+            yield (
+                self._version(source, changes, leaner, "redundancy"),
+                _WORTH_A_REWRITE["redundancy"],
+            )
         if len(self.plain.code.touches) > _LARGEST_UNROLLED:
             return
         source, changes = unroll_short_loops(self.plain.code)
@@ -196,8 +207,10 @@ class Search:
 
     def _confirmed(self, best: Timed) -> Scheduled | Rejection:
         module = self._module.reread(self._without_leftovers(best.module))
-        kernel, (function,) = Kernel(module), module.all_functions
-        if difference := compare.find_difference(self._kernel, self._function, kernel, function):
+        kernel, function = Kernel(module), module.functions[0]
+        whole = best.plan.version.filling_loops()
+        difference = compare.find_difference(self._kernel, self._function, kernel, function, whole)
+        if difference:
             place = (module if difference.is_new else self._module).locate(difference.op)
             return Rejection(difference, place)
         changes = best.plan.changes()
@@ -216,7 +229,7 @@ class Search:
         kept = {
             before.id(op) for op in self._function.walk() if not any(v.users for v in op.results)
         }
-        for op in reversed(list(module.all_functions[0].walk())):
+        for op in reversed(list(module.functions[0].walk())):
             only_names = (
                 module.facts(op).pure and not module.facts(op).state
             ) or op.name in ALLOCATIONS
@@ -233,9 +246,9 @@ def _total(cost: Cost) -> int:
 
 def _with_flags(kernel: Kernel) -> Program:
     module = kernel.module
-    (insertion,) = synchronise(kernel, module.all_functions).values()
+    (insertion,) = synchronise(kernel, module.functions).values()
     flagged = module.reread(module.source.rewritten(insertion.edits))
-    return Program(Kernel(flagged), flagged.all_functions[0])
+    return Program(Kernel(flagged), flagged.functions[0])
 
 
 def _flaw(verdict: Verdict) -> Finding | Gap | None:

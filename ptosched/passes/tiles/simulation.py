@@ -17,7 +17,8 @@ from ptosched.pto.pipes.signals import Barrier
 from ptosched.pto.semantics.control import Loop, branch_of, loop_of
 from ptosched.pto.semantics.valid_shapes import SETS_VALID_SHAPE
 
-MOST_SLOTS = 4
+_CELLS = 8
+"""For each buffer: no fewer than its slots, or than the trips that are run."""
 _ASSUMED_TRIPS = 8
 _TRIPS_RUN = (6, 4, 3, 2)
 _TRIPS_ON_A_PATH = 4
@@ -58,6 +59,7 @@ class Simulation:
         self.numbers = {buffer: number for number, buffer in enumerate(self.buffers)}
         self.rotations = {b: loop for b in self.buffers if (loop := self._rotation(b))}
         """The loop by whose trips each buffer could rotate."""
+        self._resident = {self.numbers[b]: _CELLS for b in self.buffers if b.is_resident}
         leaves = [op for op in self.code.ops if self.code.is_statement(op) and not op.regions]
         self._leaves = {op: number for number, op in enumerate(leaves)}
         self._rivals = self._global_rivals()
@@ -106,7 +108,7 @@ class Simulation:
 
         `backwards` is for visits in reverse, and gives the time that each needs to the end.
         """
-        counts = {self.numbers[buffer]: count for buffer, count in slots.items()}
+        counts = self._resident | {self.numbers[buffer]: count for buffer, count in slots.items()}
         written, used, done = (defaultdict[int, float](float) for _ in range(3))
         free, ends, overlaps = [0.0] * len(PIPES), [], overlaps or {}
         for pipe, cycles, uses, statement, rivals in visits:
@@ -114,7 +116,7 @@ class Simulation:
                 time = max(free)
             else:
                 time = free[pipe] if backwards else max(free[pipe], free[_SCALAR])
-            cells = [(n * MOST_SLOTS + trip % counts.get(n, 1), writes) for n, trip, writes in uses]
+            cells = [(n * _CELLS + trip % counts.get(n, 1), writes) for n, trip, writes in uses]
             for cell, writes in cells:
                 time = max(time, used[cell] if writes else written[cell])
                 if writes and cell in overlaps:
@@ -142,7 +144,7 @@ class Simulation:
     def placed_cycles(self, visits: Iterable[Visit], schedule: Schedule) -> float:
         """Only the buffers that the schedule has addresses for count as sharing bytes."""
         cells = [
-            (b.space, start + slot * b.size, b.size, self.numbers[b] * MOST_SLOTS + slot)
+            (b.space, start + slot * b.size, b.size, self.numbers[b] * _CELLS + slot)
             for b, start in schedule.addresses.items()
             for slot in range(schedule.slots.get(b, 1))
         ]
@@ -189,7 +191,7 @@ class Simulation:
             for touch in self.code.touches[op]:
                 if touch.pipe == step.pipe and (touch.reads or touch.writes):
                     buffer = self.flow.buffers[touch.tile]
-                    loop = self.rotations.get(buffer)
+                    loop = loop_of(op.parent) if buffer.is_resident else self.rotations.get(buffer)
                     trip = trips.get(loop.op, 0) if loop else 0
                     uses.append((self.numbers[buffer], trip, touch.writes))
             cycles = weight * self.costs.cycles(step)
@@ -213,7 +215,7 @@ class Simulation:
     def _rotation(self, buffer: Buffer) -> Loop | None:
         """The innermost loop that holds all of its lives, if several pipes use it."""
         pipes = {touch.pipe for touch in buffer.touches if touch.reads or touch.writes}
-        if not buffer.is_movable or len(pipes) < 2:
+        if not buffer.is_movable or buffer.is_resident or len(pipes) < 2:
             return None
         last = buffer.touches[-1].op
         for loop in self.code.loops_around(buffer.touches[0].op):

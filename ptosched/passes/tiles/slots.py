@@ -10,12 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from ptosched.ir.ops import Op, Value
+from ptosched.ir.ops import Op
 from ptosched.passes.tiles.buffers import Buffer
 from ptosched.passes.tiles.simulation import Schedule, Simulation
-from ptosched.passes.tiles.statements import Statements
 from ptosched.pto.pipes.pipetable import PIPES
-from ptosched.pto.semantics.control import Loop
 
 _COPY_PIPES = [PIPES.index(pipe) for pipe in ("MTE2", "MTE3", "FIX")]
 _USUAL_SLOTS = 2
@@ -86,24 +84,9 @@ def _prefetchable(simulation: Simulation, buffers: list[Buffer]) -> dict[Op, Buf
         anchor = code.anchor(buffer.touches[0].operand)
         if loop.op in code.fences or not anchor or anchor.op.name != "pto.alloc_tile":
             continue
-        if computation_of(code, load, loop) is None or code.reshaped_operands(load):
+        if code.computation_of(load, loop, loop.counter) is None or code.reshaped_operands(load):
             continue
         carried = code.conflict_in_global_memory(loop.op, load, loop)
         if not (carried or code.conflict_in_global_memory(loop.op, load)):
             found[load] = buffer
     return found
-
-
-def computation_of(code: Statements, op: Op, loop: Loop) -> list[Op] | None:
-    """The ops of the loop that make the op's operands, if they need nothing but its counter."""
-    needed: set[Op] = set()
-    pending: list[Value] = list(op.operands)
-    for value in pending:
-        if value is loop.counter or not loop.op.name_start < value.start < loop.op.end:
-            continue
-        if value.op is None or code.is_statement(value.op):
-            return None
-        if value.op not in needed:
-            needed.add(value.op)
-            pending += value.op.operands
-    return sorted(needed, key=lambda op: op.start)

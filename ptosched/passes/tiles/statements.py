@@ -58,9 +58,9 @@ def _why_unsupported(kernel: Kernel, op: Op) -> str | None:
         return "is not a counted loop or a two-way branch"
     if loop_of(op) and sum(outer.name == "scf.for" for outer in op.ancestors()) >= _MAX_DEPTH:
         return "is nested too deeply"
-    if op.name in ("func.call", "pto.simt_launch"):
-        return "runs code that may name any address"
     steps = kernel.work(op).steps
+    if op.name in ("func.call", "pto.simt_launch") and not _is_scalar_call(kernel, op):
+        return "runs code that may name any address"
     if not kernel.module.facts(op).known or any(step.pipe == ALL for step in steps):
         return "is not known, so it may touch any tile"
     spaces = {use.space for step in steps for use in step.uses} - {"gm"}
@@ -71,6 +71,15 @@ def _why_unsupported(kernel: Kernel, op: Op) -> str | None:
         return "names local memory by its address"
     allocation = allocation_of(kernel.module, op)
     return "has no address; plan memory first" if allocation and not allocation.address else None
+
+
+def _is_scalar_call(kernel: Kernel, call: Op) -> bool:
+    """It only works out numbers, with scalar accesses to global memory."""
+    callee, steps = kernel.callee(call), kernel.work(call).steps
+    if callee is None or any(step.pipe != "S" for step in steps):
+        return False
+    is_global = all(use.space == "gm" for step in steps for use in step.uses)
+    return is_global and not any(kernel.signal(op) or kernel.callee(op) for op in callee.walk())
 
 
 class Touch(NamedTuple):
@@ -149,6 +158,32 @@ class Statements:
         lag = Lag(loop, 1, or_more=True) if loop else None
         return len(pairs) > _MAX_PAIRS or any(may_meet(*pair, lag) for pair in pairs)
 
+    def writes_buffer_of(self, op: Op, reader: Op) -> bool:
+        written = (access.place for access in self.global_accesses[op] if access.writes)
+        return any(
+            _may_share_buffer(w, r.place) for w in written for r in self.global_accesses[reader]
+        )
+
+    def wording(self, op: Op) -> Hashable:
+        """What the op does, apart from its operands. A view's layout is not in its bytes."""
+        views = (v.op for v in op.operands if v.op and v.op.name == "pto.partition_view")
+        layouts = (self.module.shape(view.operands[0].op or view) for view in views)
+        return op.name, self.module.shape(op), *layouts
+
+    def computation_of(self, op: Op, loop: Loop, counter: Value) -> list[Op] | None:
+        """The ops of the loop that make the op's operands, if all that varies is the counter."""
+        needed: set[Op] = set()
+        pending = list(op.operands)
+        for value in pending:
+            if value is counter or not loop.op.name_start < value.start < loop.op.end:
+                continue
+            if value.op is None or self.is_statement(value.op):
+                return None
+            if value.op not in needed:
+                needed.add(value.op)
+                pending += value.op.operands
+        return sorted(needed, key=lambda op: op.start)
+
     def _extents(self) -> dict[Value, Span]:
         """A view at an unbounded offset from a tile's address is taken to start in that tile."""
         extents: dict[Value, Span] = {}
@@ -216,8 +251,8 @@ class Statements:
 
     def _is_fence(self, op: Op) -> bool:
         facts, steps = self.module.facts(op), self.kernel.work(op).steps
-        if op.regions:
-            return op.name in SECTIONS
+        if op.regions or op.name == "func.call":
+            return op.name not in ("scf.for", "scf.if")
         if op.name in _SHAPE_OPS or (facts.pure and not facts.state):
             return False
         spaces = {use.space for step in steps for use in step.uses}
