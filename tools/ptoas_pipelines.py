@@ -70,13 +70,14 @@ def pipelines(ptoas: str, kernel: bytes) -> Iterator[Pipeline]:
     level3, streams, check = "--pto-level=level3", ("-", "-o", "-"), (*_CHECK, arch)
     level = (level3,) if _PLACED_TILE.search(code) else ()
     if _TILE.search(code):
-        yield Pipeline(
-            "sync",
-            first=(ptoas, arch, *level, "--emit-pto-ir", *streams),
-            ours=(*_PTOSCHED, arch, "--insert-sync"),
-            last=(ptoas, arch, level3, *streams),
-            check=check,
-        )
+        for name, flags in (("sync", ()), ("tiles", ("--sched=on",))):
+            yield Pipeline(
+                name,
+                first=(ptoas, arch, *level, "--emit-pto-ir", *streams),
+                ours=(*_PTOSCHED, arch, *flags, "--insert-sync"),
+                last=(ptoas, arch, level3, *streams),
+                check=check,
+            )
     if arch == "--pto-arch=a5":
         vpto = (ptoas, arch, "--pto-backend=vpto", "--emit-vpto")
         yield Pipeline(
