@@ -110,11 +110,11 @@ def _blame(pipeline: Pipeline, complaint: Complaint, given: bytes) -> Outcome:
     found = set()
     if complaint.stage == "check":
         found = _findings(pipeline.check, complaint.given)
-    elif complaint.stage == "ptosched" and pipeline.name == "sync":
+    elif complaint.stage == "ptosched" and pipeline.name != "vector":
         found = _findings((*pipeline.ours, "--werror"), given)
     inherited = _findings(pipeline.check, given) if found else set()
     # --insert-sync only checks a kernel that has flags. The races of any other are its own.
-    if pipeline.name == "sync" and not _SYNCHRONISED.search(_code(given)):
+    if pipeline.name != "vector" and not _SYNCHRONISED.search(_code(given)):
         inherited = {code for code in inherited if code.startswith(("cross-core-", "fifo-"))}
     if new := found - inherited:
         message = f"{complaint.message} (new: {', '.join(sorted(new))})"
@@ -160,7 +160,7 @@ def _arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("paths", nargs="+", type=Path, help="kernels, or folders of .pto files")
-    parser.add_argument("--only", choices=("sync", "vector"), help="run one pipeline")
+    parser.add_argument("--only", choices=("sync", "tiles", "vector"), help="run one pipeline")
     parser.add_argument("-j", "--jobs", type=int, default=1, help="kernels to run at once")
     parser.add_argument("-v", "--verbose", action="store_true", help="list refused kernels too")
     parser.add_argument(

@@ -2,7 +2,8 @@
 
 ptoas ($PTOAS_BIN) turns both versions into C++, which runs on the host with the CPU back end of
 pto-isa (a checkout at $PTO_ISA). That honours addresses and order, ignores flags, and computes
-bf16 as f16. A kernel that is unchanged, has several functions, or cannot run as it was written is skipped.
+bf16 as f16. A kernel that is unchanged, has several functions, or cannot run as it was written
+is skipped.
 """
 
 import argparse

@@ -244,3 +244,38 @@ def test_the_interpreter_stops_a_broken_pass(fault, body, monkeypatch):
     done = Scheduled(text)
     assert done.output == text
     assert done.said[-1].startswith("warning: @k is left alone: its new schedule failed the check")
+
+
+TWO_PASSES = """texpands k sum
+    for i 0 9; alloc a x; tload @in[i] a; tadd sum a sum; end
+    for j {}; alloc b x; tload @in[j] b; alloc c x; tmul b sum c; tstore c @{}[j]; end"""
+
+
+@pytest.mark.parametrize(
+    ("second", "stored", "loads"),
+    [("0 9", "out", 1), ("3 9", "out", 1), ("1 10", "out", 2), ("0 9", "in", 2)],
+)
+def test_a_second_pass_reads_the_tiles_that_the_first_has_kept(second, stored, loads):
+    done = Scheduled(kernel(TWO_PASSES.format(second, stored), "a5", x=0, sum=1))
+    assert (done.ops.count("tload"), done.said) == (loads, [])
+
+
+@pytest.mark.parametrize(("trips", "start"), [("16", "for tload for"), ("n", "if for tload for")])
+def test_the_loads_that_an_outer_loop_repeats_are_made_once(trips, start):
+    body = f"""for i 0 {trips}; tload @other[i] sum
+        for j 0 9; alloc a x; tload @in[j] a; tadd sum a sum; end
+        tstore sum @out[i]; end"""
+    done = Scheduled(kernel(body, "a5", x=0, sum=1))
+    assert done.ops.startswith(start)
+    assert done.ratio < 0.6
+
+
+def test_a_call_that_only_works_out_a_number_is_no_obstacle():
+    call = "%m = func.call @size(%other) : (!pto.ptr<f32>) -> f32; "
+    callee = """func.func private @size(%p: !pto.ptr<f32>) -> f32 {
+        %c0 = arith.constant 0 : index
+        %x = pto.load_scalar %p[%c0] : !pto.ptr<f32> -> f32
+        return %x : f32
+    }\n}\n"""
+    done = Scheduled(kernel(call + TWICE, a=0, b=0).removesuffix("}\n") + callee)
+    assert done.changes("move")
