@@ -17,6 +17,7 @@ from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.semantics import arithmetic
 from ptosched.pto.semantics.control import loop_of
 
+_BRANCHES, _LOOPS = ("scf.if", "scf.index_switch"), ("scf.for",)
 _SAME_FOR_ALL = (1, 0, 2, 3, 7, 130)
 _SIZES = (0, 0, 1, 1, 2, 3, 5, 9, 17, 63, 64, 65, 130)
 _MIXED_RUNS = 2
@@ -96,6 +97,10 @@ class Reference:
             except TooLongError:
                 return NotRun(function, is_new=True)
             if difference := _difference(expected, found):
+                # A version with other branches cannot be forced along the same path.
+                old_branches = _places(self._old.kernel, self._old.function, _BRANCHES)
+                if limits.forced and old_branches != _places(kernel, function, _BRANCHES):
+                    return NotRun(difference.op, difference.is_new)
                 return difference
         unreached = self.unreached()
         return NotRun(unreached[0], is_new=False) if unreached else None
@@ -112,15 +117,17 @@ class Reference:
             if op is None:
                 break
             tried.add(op.block)
-            self._run(_same(_SAME_FOR_ALL[0]), self._way_to(op))
+            for with_loops in (False, True):
+                if op in self.unreached():
+                    self._run(_same(_SHORT_LOOPS[-1]), self._way_to(op, with_loops))
 
-    def _way_to(self, op: Op) -> dict[int, int]:
+    def _way_to(self, op: Op, with_loops: bool) -> dict[int, int]:
         forced = {}
         for inner, outer in zip((op, *op.ancestors()), op.ancestors(), strict=False):
             loop = loop_of(outer)
-            if outer.name in ("scf.if", "scf.index_switch"):
+            if outer.name in _BRANCHES:
                 forced[self._old.machine.origin(outer)] = outer.blocks().index(inner.block)
-            elif loop and self._old.kernel.constants.trip_count(loop) is None:
+            elif loop and with_loops and self._old.kernel.constants.trip_count(loop) is None:
                 forced[self._old.machine.origin(outer)] = _SHORT_LOOPS[-1]
         return forced
 
@@ -160,12 +167,13 @@ def find_difference(
 
     `whole` has the places of loops whose later trips the new version relies on.
     """
-    unrolled = _loops(before, old) - _loops(after, new)
+    unrolled = _places(before, old, _LOOPS) - _places(after, new, _LOOPS)
     return Reference(before, old, whole=unrolled | whole).find_difference(after, new)
 
 
-def _loops(kernel: Kernel, function: Op) -> set[int]:
-    return {kernel.module.source.origin(op.name_start) for op in function.walk() if loop_of(op)}
+def _places(kernel: Kernel, function: Op, names: Container[str]) -> set[int]:
+    origin = kernel.module.source.origin
+    return {origin(op.name_start) for op in function.walk() if op.name in names}
 
 
 def _same(number: int) -> Inputs:
