@@ -53,6 +53,7 @@ CASES = {
     "priority": ("gfx942", [ADD, MOVE, "s_setprio 1"], [MOVE, ADD, "s_setprio 1"], [ADD, "s_setprio 1", MOVE], "crossed"),
     "scalar wait": ("gfx1200", [ADD, MOVE, ALU_WAIT], [ADD, ALU_WAIT, MOVE], [ALU_WAIT, ADD, MOVE], "dropped or crossed"),
     "wide loads": ("gfx942", [WIDE_READ, LDS_READ, LOAD], [LDS_READ, WIDE_READ, LOAD], [WIDE_READ, LOAD, LDS_READ], "may rely on"),
+    "64 bits may be a flag": ("gfx942", ["ds_read_b64 v[2:3], v0", WIDE_READ], None, [WIDE_READ, "ds_read_b64 v[2:3], v0"], "may rely on"),
     "wide data": ("gfx942", [WIDE, WIDE_READ, LDS_WRITE], [WIDE_READ, WIDE, LDS_WRITE], [WIDE_READ, LDS_WRITE, WIDE], "may rely on"),
     "wide store to the next lane": ("gfx942", ["ds_write_b128 v0, v[4:7] offset:16", WIDE_READ], None, [WIDE_READ, "ds_write_b128 v0, v[4:7] offset:16"], "may rely on"),
     "source line": ("gfx942", [".loc 1 7", MOVE, ADD], [".loc 1 7", ADD, MOVE], [ADD, ".loc 1 7", MOVE], "another source line"),

@@ -142,6 +142,21 @@ def test_an_lds_read_must_be_complete_before_other_waves_overwrite_it():
     assert "an LDS read may be in flight at this barrier" in complaints(text)[0]
     assert "s_waitcnt lgkmcnt(0)\ns_barrier" in run(text).output
     assert complaints(kernel("ds_read_b32 v1, v0", rest[0], *rest[2:])) == []
+    assert complaints(kernel("s_setprio 1", "ds_read_b32 v1, v0", *rest)) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "may_pass"),
+    [
+        ("global_store_dword v0, v9, s[4:5]", False),
+        ("global_store_dwordx4 v0, v[12:15], s[4:5]", True),
+    ],
+)
+def test_only_a_store_that_cannot_be_a_flag_passes_the_data(later, may_pass):
+    data = "ds_write_b128 v0, v[4:7]"
+    result = run(kernel("v_rcp_f32 v4, v4", "v_rcp_f32 v4, v4", data, later))
+    assert (result.output.index(later) < result.output.index(data)) == may_pass
+    assert not result.diagnostics
 
 
 def test_llvms_own_padding_is_expected_of_llvms_code_alone():
@@ -195,6 +210,8 @@ def test_a_missing_alu_wait_is_mended():
     text = kernel(read_it, write_it, "s_wait_alu 0xfffe", write_it, write_it, chip="gfx1201")
     assert complaints(text)[0].startswith("k.s:7:1: warning: s3 is read too soon")
     assert run(text).output.count("s_wait_alu 0xfffe") == 2
+    load = "s_load_b32 s8, s[0:1], 0"  # it waits for the write by itself
+    assert complaints(text.replace(f"{write_it}\ns_end", f"{load}\n{write_it}\ns_end")) == []
 
 
 def test_new_hints_are_like_llvms(by_llvm_22):

@@ -152,6 +152,8 @@ class RegionTiming:
                 self.origins.append(operations[-1])
             if instruction.counters:
                 board.issue(instruction)
+                # Forgetting what a counter cannot hold any more keeps the work linear.
+                board.wait({counter.name: counter.limit for counter in instruction.counters})
             if instruction.counters or "fixed" not in instruction.traits:
                 latency = max(latency, slots + found.latency)
             hold += sum(-(-cycles // units) for _, units, cycles, _ in found.reserves[:1])
