@@ -51,6 +51,7 @@ _JOBS = (
     Job("ptosched --sched=on", vector_block, 1000, "vector ops in one region"),
     Job("ptosched --sched=on --unroll", vector_loops, 2, "loops"),
     Job("ptosched --sched=analyze", tile_kernel, 500, "tile ops"),
+    Job("ptosched --sched=on", tile_kernel, 500, "tile ops"),
     Job("ptosched --insert-sync", tile_kernel, 500, "tile ops"),
     Job("ptosched --check-sync", tile_kernel, 500, "tile ops", "ptosched --insert-sync"),
     Job("ptosched --check-sync", mixed_kernel, 500, "ops on three cores"),

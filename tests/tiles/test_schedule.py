@@ -32,6 +32,12 @@ def test_tiles_that_only_reuse_bytes_part():
     assert done.ratio < 0.8
 
 
+def test_values_that_take_turns_in_one_tile_part():
+    done = Scheduled(kernel(TWICE.replace(" b", " a"), a=0))
+    assert [(c["name"], c["address"]) for c in done.changes("move")] == [("%a", 16384)]
+    assert done.ratio < 0.8
+
+
 def test_a_kernel_with_nothing_to_gain_comes_back_as_it_was():
     text = kernel("tload @in[0] a; texp a a; tstore a @out[0]", a=0)
     done = Scheduled(text)
@@ -185,13 +191,14 @@ def test_ops_whose_results_nothing_reads_go():
     assert Scheduled(kernel(body, a=0, b=1, c=2, d=3)).ops == "tload texp tstore"
 
 
-def test_short_loops_are_written_out_where_that_saves_loads():
-    body = """texpands k sum
-        for i 0 3; alloc a x; tload @in[i] a; tadd sum a sum; end
-        for j 0 3; alloc b x; tload @in[j] b; alloc c x; tmul b sum c; tstore c @out[j]; end"""
-    done = Scheduled(kernel(body, x=0, sum=1))
+def test_short_loops_are_written_out_where_that_saves_work():
+    square = "alloc a{0} x; tload @in[{0}] a{0}; alloc b{0} y; tdiv a{0} a{0} b{0}"
+    body = f"""texpands k sum
+        for i 0 3; {square.format("i")}; tadd sum bi sum; end
+        for j 0 3; {square.format("j")}; alloc c x; tmul bj sum c; tstore c @out[j]; end"""
+    done = Scheduled(kernel(body, x=0, y=1, sum=2))
     assert [change["trips"] for change in done.changes("unroll")] == [3, 3]
-    assert done.ops.count("tload") == 3
+    assert done.ops.count("tdiv") == 3
 
 
 def test_each_function_of_a_file_is_scheduled_and_keeps_its_lines():

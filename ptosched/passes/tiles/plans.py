@@ -25,25 +25,16 @@ _NEARLY_UNHINDERED = 1.01
 
 
 class Version:
-    """The function after some rewrites. `stages` has the unshared time after each, by its name."""
+    """The function after some rewrites, which made `changes` to the one that was `written`."""
 
-    def __init__(
-        self,
-        code: Statements,
-        costs: Costs,
-        changes: list[Change],
-        earlier: "Version | None",
-        stage: str,
-    ) -> None:
-        self.code, self.flow = code, Dataflow(code)
+    def __init__(self, code: Statements, costs: Costs, written: Statements) -> None:
+        self.code, self.written, self.flow = code, written, Dataflow(code)
         self.simulation = Simulation(self.flow, costs)
         self.visits = self.simulation.whole(Schedule())
-        self.changes: list[Change] = [*earlier.changes, *changes] if earlier else changes
-        self.stages: dict[str, float] = dict(earlier.stages) if earlier else {}
-        self.written: Statements = earlier.written if earlier else code
+        self.changes: list[Change] = []
+        self.stages = {"move": self.simulation.cycles(self.visits, {})}
+        """The time after each rewrite, if no buffers shared bytes."""
         self.is_placed = not any(buffer.is_set_apart for buffer in self.simulation.buffers)
-        """Whether its tiles lie inside their memories."""
-        self.stages[stage] = self.simulation.cycles(self.visits, {})
 
     @cached_property
     def as_written(self) -> float:

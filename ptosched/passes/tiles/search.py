@@ -24,6 +24,7 @@ from ptosched.passes.tiles.flags import without_flags
 from ptosched.passes.tiles.plans import Plan, Version
 from ptosched.passes.tiles.redundancy import remove_redundancy
 from ptosched.passes.tiles.resident import keep_resident
+from ptosched.passes.tiles.split import split_allocations
 from ptosched.passes.tiles.statements import ObstacleError, Statements
 from ptosched.passes.tiles.unroll import unroll_short_loops
 from ptosched.pto.pipes.kernel import Kernel
@@ -80,7 +81,10 @@ class Search:
         if self._has_flags and (flaw := _flaw(check(self._kernel, self._function))):
             raise ObstacleError(self._module, flaw.op, "has a finding under the kernel's own flags")
         self._is_resynchronised = source is not self._module.source
-        self.plain = self._version(source, [], None, "move")
+        written = self._statements(source)
+        split = split_allocations(written)
+        code = written if split is source else self._statements(split)
+        self.plain = Version(code, self._quiet_costs(code.kernel, code.function), written)
         self._passed_over: list[Version] = []
         self.best_plan: Plan | None = None
 
@@ -91,15 +95,19 @@ class Search:
         self.best_plan = best.plan if best else next(iter(plans), None)
         return best and self._confirmed(best)
 
+    def _statements(self, source: Source) -> Statements:
+        is_new = source is not self._module.source
+        kernel = Kernel(self._module.reread(source)) if is_new else self._kernel
+        return Statements(kernel, kernel.module.functions[0])
+
     def _version(
-        self, source: Source, changes: list[Change], earlier: Version | None, stage: str
+        self, source: Source, changes: list[Change], earlier: Version, stage: str
     ) -> Version:
-        kernel = (
-            self._kernel if source is self._module.source else Kernel(self._module.reread(source))
-        )
-        function = kernel.module.functions[0]
-        code = Statements(kernel, function)
-        return Version(code, self._quiet_costs(kernel, function), changes, earlier, stage)
+        code = self._statements(source)
+        version = Version(code, self._quiet_costs(code.kernel, code.function), earlier.written)
+        version.changes = [*earlier.changes, *changes]
+        version.stages = {**earlier.stages, stage: version.stages["move"]}
+        return version
 
     def _quiet_costs(self, kernel: Kernel, function: Op) -> Costs:
         """On a chip that runs nothing else, the pipes are more evenly loaded than on a busy one."""
