@@ -22,7 +22,7 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from pathlib import Path
 from statistics import geometric_mean
@@ -32,7 +32,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import ptosched
 from ptosched.check.interpreter import compare
 from ptosched.check.sync import verdict
-from ptosched.check.sync.findings import Race
+from ptosched.check.sync.findings import MissingMemBar, Race
 from ptosched.ir.source import Source
 from ptosched.passes.vector.describe import Describer
 from ptosched.passes.vector.schedule import MODELS
@@ -96,7 +96,8 @@ class Bench:
                 text = self._run_ptoas(text, *flags, "--enable-op-fusion=true")
                 fused = Kernel(Module(Source(path.name, text)))
                 row.theirs = self._cycles(fused.module)
-                row.theirs_races = Race.code in _findings(fused) - _findings(given)
+                if text != lowered:
+                    row.theirs_races = Race.code in _findings(fused) - _findings(given)
             except NotMeasuredError:
                 row.theirs = 0
         return row
@@ -169,9 +170,15 @@ def _save(path: Path, text: str) -> None:
     unfinished.replace(path)
 
 
+@lru_cache(maxsize=2)
 def _findings(kernel: Kernel) -> Counter[str]:
-    verdicts = (verdict.check(kernel, one, past_errors=True) for one in kernel.module.all_functions)
-    return Counter(finding.code for one in verdicts for finding in one.findings)
+    """By code. Unrolling copies an access that lacks a barrier, so those count once for a form."""
+    module = kernel.module
+    verdicts = (verdict.check(kernel, one, past_errors=True) for one in module.all_functions)
+    found = [finding for one in verdicts for finding in one.findings]
+    forms = {(f.ordering, module.shape(f.op)) for f in found if isinstance(f, MissingMemBar)}
+    others = [finding.code for finding in found if not isinstance(finding, MissingMemBar)]
+    return Counter([*others, *(f"{MissingMemBar.code} {ordering}" for ordering, _ in forms)])
 
 
 def _show(row: Row) -> None:
