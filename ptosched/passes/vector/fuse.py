@@ -64,7 +64,7 @@ class _Candidate:
     obstacles: list[ObstacleError]
     plan: Plan | None = None
     """None until it has been rated, and if ptoas would change its results."""
-    cost: Cost = field(default=Cost(0))
+    cost: Cost = field(init=False)
 
 
 def fuse(describer: Describer, scopes: Mapping[Op, Sequence[Op]], log: Log) -> Fused:
@@ -142,12 +142,13 @@ class _Planner:
             except ObstacleError as error:
                 self.obstacles += [error] if inline_trips == _INLINE_TRIPS[0] else []
                 continue
-            tally, parts = fuser.tally, with_barriers(body, in_loops=has_barriers)
+            tally = fuser.tally
             tally["scopes"] = len(chain.scopes) if len(chain.scopes) > 1 else 0
             tally["broadcast"] = sum(
                 isinstance(a, Load) and broadcasts(a) for a in accesses_in(body)
             )
             if chain.reach is not Reach.PURE_OPS or any(tally[kind] for kind in _WORTH_A_REWRITE):
+                parts = with_barriers(body, in_loops=has_barriers)
                 tally["barriers"] = sum(isinstance(part, Barrier) for part in walk(parts))
                 yield _Candidate(chain, parts, tally, fuser.obstacles)
             elif inline_trips == _INLINE_TRIPS[0]:

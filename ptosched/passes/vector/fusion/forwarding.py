@@ -54,9 +54,10 @@ def _known_value(load: Load, earlier: Body) -> Operand | None:
         if isinstance(statement, Load):
             if _is_same_load(statement, load):
                 return statement
-        elif isinstance(statement, Store) and _reads_back(load, statement):
-            return statement.data
-        elif any(isinstance(x, Store) and overlap(x, load) for x in accesses_in([statement])):
+        elif isinstance(statement, Store):
+            if overlap(statement, load):
+                return statement.data if _reads_back(load, statement) else None
+        elif any(isinstance(x, Store) and overlap(x, load) for x in statement.accesses):
             return None
     return None
 

@@ -140,6 +140,11 @@ class Access:
         return -(-lanes * self.size // REGISTER_BYTES)
 
     @cached_property
+    def span(self) -> Interval:
+        """From its first byte to its last, over all trips."""
+        return self.address.absolute.bounds().plus(Interval(0, self.length - 1))
+
+    @cached_property
     def footprint(self) -> Footprint:
         return _footprint(self.address.absolute, self.length)
 
@@ -346,6 +351,8 @@ def conflicts(earlier: Iterable[Load | Store], later: Sequence[Load | Store]) ->
 
 def overlap(first: Access, second: Access) -> bool:
     """In any trip of the one, and any trip of the other."""
+    if first.span.high < second.span.low or second.span.high < first.span.low:
+        return False
     return _overlap(first.address.absolute, first.length, second.address.absolute, second.length)
 
 
