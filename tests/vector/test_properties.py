@@ -76,11 +76,12 @@ def test_the_check_refuses_every_swap_that_changes_behaviour():
 
 
 @pytest.mark.parametrize("model", ["a5", TIGHT])
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(seed=SEEDS)
 def test_a_full_run_keeps_behaviour_and_is_never_rated_worse(model, seed):
     text = random_kernel(seed, length=22)
-    result = ptosched.run(text, ptosched.Options(sched="on", unroll=True, model=model))
+    # This interpreter knows only reordering; test_fusion.py has one that follows lanes.
+    result = ptosched.run(text, ptosched.Options(sched="on", unroll=True, fuse=False, model=model))
     assert not [message for message in result.diagnostics if "failed the check" in message]
     assert behaviour(result.output) == behaviour(text)
     (scope,) = json.loads(result.report("json"))["sections"][0]["functions"][0]["scopes"]

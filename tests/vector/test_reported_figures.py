@@ -105,7 +105,9 @@ def test_equal_loads_merge_unless_a_store_parts_them():
 
 
 def test_a_scope_that_hoisting_puts_over_the_limit_gets_a_warning():
-    result, _ = run(with_counts(loop(tails("%n", *(f"%rest{n}" for n in range(7))))), sched="on")
+    result, _ = run(
+        with_counts(loop(tails("%n", *(f"%rest{n}" for n in range(7))))), sched="on", fuse=False
+    )
     assert "needs 8 predicate registers" in result.diagnostics[0]
 
 
