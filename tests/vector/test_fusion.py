@@ -188,6 +188,16 @@ def test_loops_with_a_run_time_tail_share_one_count():
         assert stored_words(run.output, count) == stored_words(text, count)
 
 
+def test_stores_under_a_computed_mask_both_stay():
+    start = """%all = pto.pset_b32 "PAT_ALL" : $M
+%x = pto.vlds %a[%k0] : $P -> $V
+%y = pto.vexp %x, %all : $V, $M -> $V
+%m = pto.vcmp %x, %y, %all, "lt" : $V, $V, $M -> $M
+"""
+    stores = (f"pto.vsts {value}, %d[%k0], %m : $V, $P, $M\n" for value in ("%x", "%y"))
+    assert fused(Tiles(1, 64).kernel(scope(start, *stores))).count("pto.vsts") == (2,)
+
+
 def test_a_narrower_store_is_not_forwarded():
     wide, narrow = Tiles(1, 64), Tiles(1, 40)
     text = wide.kernel(scope(narrow.exp("b", "a")), scope(wide.exp("d", "b")))

@@ -130,11 +130,9 @@ def prune(body: Body, live: int, wanted: set[Operand], tally: Tally) -> list[Sta
 
 
 def _replaces(later: Store, store: Store) -> bool:
-    """For addresses or masks that only the run will tell."""
+    """For addresses or counts that only the run will tell."""
     same = later.address.absolute == store.address.absolute and later.dist == store.dist
-    return same and (
-        later.mask == store.mask or (isinstance(later.mask, Mask) and later.mask.is_full)
-    )
+    return same and isinstance(later.mask, Mask | Tail) and covers(later.lanes, store.lanes)
 
 
 def hoist_loads(body: Body, tally: Tally) -> list[Statement]:
