@@ -20,6 +20,8 @@ import ptosched
 HARNESS = Path(__file__).with_suffix(".cpp")
 ARGUMENTS = ("1", "3")
 _SECONDS = 120
+# Built on LLVM 19, ptoas leaves out the brackets of a clamp that it prints inside a sum.
+_BARE_CLAMP = re.compile(r"\b(v\d+) < (v\d+) \? (?:\2 : \1|\1 : \2)\b")
 
 
 def to_cpp(text: str, arch: str) -> subprocess.CompletedProcess[str]:
@@ -30,9 +32,16 @@ def to_cpp(text: str, arch: str) -> subprocess.CompletedProcess[str]:
 def build(versions: dict[str, str], name: str, arch: str, program: Path) -> bool:
     parts = ["#include <cstdint>", '#include "pto/pto-inst.hpp"']
     for version, code in versions.items():
-        parts.append(f"namespace {version} {{\n{re.sub('(?m)^#include .*', '', code)}\n}}")
+        code = _BARE_CLAMP.sub(r"(\g<0>)", re.sub("(?m)^#include .*", "", code))
+        parts.append(f"namespace {version} {{\n{code}\n}}")
     command = [os.environ.get("CXX", "clang++-19"), "-std=c++20", "-w", "-x", "c++", "-"]
-    command += ["-D__CPU_SIM", "-D__DAV_VEC__", "-D__DAV_CUBE__", f"-DHOST_KERNEL={name}"]
+    command += [
+        "-D__CPU_SIM",
+        "-DPTO_CPU_MAX_THREADS=1u",
+        "-D__DAV_VEC__",
+        "-D__DAV_CUBE__",
+        f"-DHOST_KERNEL={name}",
+    ]
     command += [f"-DHOST_ARCH={'A5' if arch == 'a5' else 'A2A3'}", "-o", str(program)]
     command.append(f"-I{os.environ['PTO_ISA']}/include")
     source = "\n".join([*parts, f'#include "{HARNESS}"'])

@@ -3,7 +3,13 @@
 import pytest
 from sync.small import kernel
 
-from ptosched.check.interpreter.compare import Misplaced, NotRun, OtherResult, find_difference
+from ptosched.check.interpreter.compare import (
+    Misplaced,
+    NotRun,
+    OtherResult,
+    Reference,
+    find_difference,
+)
 from ptosched.ir.source import Source
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.syntax.module import Module
@@ -245,3 +251,41 @@ def test_lanes_are_followed_through_packing_and_conversion():
     )
     assert difference(old, new) is None
     assert difference(old, new.replace('"EVEN"', '"ODD"', 1)) is OtherResult
+
+
+def test_an_op_computes_from_its_scalars():
+    body = "%two = arith.constant 2.0 : f32\npto.texpands ins(%{} : f32) outs($a)\n"
+    old, new = (kernel(body.format(name) + STORE.format("a"), a="f") for name in ("k", "two"))
+    assert difference(old, new) is OtherResult
+
+
+def test_an_op_that_adds_to_its_result_reads_it():
+    body = LOAD.format("a") + "pto.texpands ins($k) outs($b)\npto.taxpy ins($a, $k) outs($b)\n"
+    old = kernel(body + STORE.format("b"), a="f", b="f")
+    assert difference(old, old.replace("pto.texpands", "// ")) is OtherResult
+
+
+def test_a_store_may_not_be_lost():
+    fill = "pto.texpands ins($k) outs($a)\n" + STORE.format("a")
+    old = kernel(fill + "pto.tstore ins($a) outs($in)", a="f")
+    found = find_difference(*read(old), *read(kernel(fill, a="f")))
+    assert (type(found), found.op.name, found.is_new) == (OtherResult, "pto.tstore", False)
+
+
+@pytest.mark.parametrize("number", [0, 3, 7])
+def test_a_difference_on_one_input_is_found(number):
+    body = f"""%m = arith.constant {number} : index
+        %is = arith.cmpi eq, %n, %m : index
+        pto.texpands ins($k) outs($a)
+        scf.if %is {{\n//\n}}\n{STORE.format("a")}"""
+    new = body.replace("//", "pto.tabs ins($a) outs($a)")
+    assert difference(kernel(body, a="f"), kernel(new, a="f")) is OtherResult
+
+
+def test_an_op_that_no_run_reaches_is_not_called_the_same():
+    body = f"""%far = arith.constant 999 : index
+        %is = arith.cmpi eq, %n, %far : index
+        scf.if %is {{\n{LOAD.format("a")}{STORE.format("a")}}}"""
+    version = read(kernel(body, a="f"))
+    assert type(Reference(*version, forces=False).find_difference(*version)) is NotRun
+    assert find_difference(*version, *version) is None

@@ -6,6 +6,7 @@ import pytest
 from tiles.loops import TILE, Scheduled, kernel
 
 import ptosched
+from ptosched.passes.sync.conflicts import Conflicts
 from ptosched.passes.tiles import statements
 from ptosched.passes.tiles.buffers import Dataflow
 
@@ -286,3 +287,38 @@ def test_a_call_that_only_works_out_a_number_is_no_obstacle():
     }\n}\n"""
     done = Scheduled(kernel(call + TWICE, a=0, b=0).removesuffix("}\n") + callee)
     assert done.changes("move")
+
+
+def test_a_tile_that_a_loop_only_reads_keeps_its_bytes_to_the_loop_s_end():
+    big = "!pto.tile_buf<vec, 128x256xf32>"
+    body = """tload @out[0] big; tload @other[0] w
+        for i 0 n; tload @in[i] a; tadd a w a; texp a b; tstore b @out[i]; end
+        tstore big @out[0]"""
+    done = Scheduled(kernel(body, a=0, w=1, b=2, big=(3, big)))
+    assert [line for line in done.said if "no room" not in line] == []
+
+
+def test_an_op_keeps_its_side_of_a_change_of_shape():
+    loose = "!pto.tile_buf<vec, 16x256xf32, valid=?x?>"
+    body = f"""%v = pto.alloc_tile addr = %at_a valid_row = %c16 valid_col = %c256 : {loose}
+        tload @in[0] b; tdiv b b b; pto.tabs ins(%b : TILE) outs(%v : {loose})
+        pto.set_validshape %v, %c1, %c256 : {loose}
+        %x = pto.tgetval ins(%a, %c0 : TILE, index) outs : f32
+        tmuls a x a; tstore a @out[0]; tload @in[1] c; tstore c @other[1]"""
+    done = Scheduled(kernel(body, a=0, b=1, c=1))
+    assert done.changes("reorder")
+    assert re.findall(r"tabs|set_validshape", done.output) == ["tabs", "set_validshape"]
+
+
+def test_a_plan_that_is_no_faster_with_its_flags_is_dropped(monkeypatch):
+    monkeypatch.setattr("ptosched.passes.sync.planner.MAX_LAG", 1)
+    text = kernel(COPY.format("n"), a=0)
+    assert Scheduled(text, sched="analyze").improvement["changes"] == []
+
+
+def test_the_race_check_stops_a_broken_inserter(monkeypatch):
+    text = kernel(COPY.format("n"), a=0)
+    monkeypatch.setattr(Conflicts, "ever", lambda *_: False)
+    done = Scheduled(text)
+    assert done.output == text
+    assert done.said[-1].startswith("warning: @k is left alone: its new schedule failed the check")
