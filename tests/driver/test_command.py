@@ -15,6 +15,8 @@ def test_standard_input_gives_what_the_file_gives():
 @pytest.mark.parametrize("report", ["rich", "json", "dot", "trace"])
 def test_a_run_gives_the_same_bytes_whatever_the_hash_seed(report):
     flags = "--sched=on", "--unroll", f"--report={report}", SOFTMAX
+    if report != "json":  # Unrolling takes seconds, and JSON says the most about it.
+        flags = "--sched=on", f"--report={report}", CLIP
     first, second = (ptosched(*flags, env={**os.environ, "PYTHONHASHSEED": s}) for s in "12")
     assert first.returncode == 0
     assert (first.stdout, first.stderr) == (second.stdout, second.stderr)

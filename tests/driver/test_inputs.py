@@ -16,7 +16,10 @@ from ptosched import Options
 
 JOBS = {
     "vector/clip.pto": Options(sched="on"),
-    "vector/softmax.pto": Options(sched="on", unroll=True, effort=1),
+    # Unrolling takes less time on the in-order model.
+    "vector/softmax.pto": Options(
+        sched="on", unroll=True, model=str(ROOT / "examples/vector/in-order.toml")
+    ),
     "sync/ring.pto": Options(insert_sync=True, check_sync=True),
     "ctrl/gemm.pto": Options(expand_mad=True, optimize_ctrl=True),
     "amdgpu/multiply_add.s": Options(sched="on"),

@@ -66,6 +66,8 @@ class Thread:
                     self._pool.acknowledge(core)
                     continue
                 job = core.running.job
+                if self._costs.cold_run and time > self._clock.now:
+                    yield time  # so that the thread which really retires first pays for it
                 time += self._costs.retire + self._runtime.warm_up("retire", self._index)
                 if time > self._clock.now:
                     yield time
