@@ -12,7 +12,7 @@ from itertools import groupby
 
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.passes.tiles.buffers import Buffer
-from ptosched.passes.tiles.simulation import Schedule, Simulation, Visit
+from ptosched.passes.tiles.simulation import Schedule, Simulation, Visit, on_a_busy_chip
 from ptosched.passes.tiles.statements import SPACES
 from ptosched.pto.pipes import pipetable
 from ptosched.pto.pipes.pipetable import PIPES
@@ -100,10 +100,20 @@ class _Stretch:
         budget = search.Budget.of(
             effort, _BUDGET_PER_VISIT * min(self.work, 2 * len(self._ops) + 20)
         )
-        order = search.schedule(problem, budget).after.order
+        order = search.schedule(problem, budget, self._loses_nothing_on_a_busy_chip()).after.order
         if self.cycles(order) * _WORTH_MOVING > written:
             return self._ops
         return [self._ops[node] for node in order]
+
+    def _loses_nothing_on_a_busy_chip(self) -> search.Accepts:
+        slowed = [list(map(on_a_busy_chip, trip)) for trip in self._visits]
+
+        def cycles(order: Sequence[int]) -> float:
+            visits = (visit for trip in slowed for node in order for visit in trip[node])
+            return self._simulation.cycles(visits, self._slots)
+
+        written = cycles(range(len(self._ops)))
+        return lambda order: cycles(order) <= written
 
     def _instrs(self, registers: list[tuple[list[Reg], list[Reg]]]) -> list[Instr]:
         times = [self._simulation.cycles(visits, self._slots) for visits in self._visits[0]]

@@ -27,6 +27,7 @@ _VISITS_PER_STATEMENT = 8
 _GLOBAL_NEIGHBOURS = 24
 _LOCAL_NEIGHBOURS = 96
 _SCALAR = PIPES.index("S")
+_COPY_PIPES = [PIPES.index(pipe) for pipe in ("MTE2", "MTE3", "FIX")]
 _EVERY_PIPE = -1
 
 
@@ -50,6 +51,11 @@ class Visit(NamedTuple):
     uses: list[tuple[int, int, bool]]
     statement: int
     rivals: list[int]
+
+
+def on_a_busy_chip(visits: list[Visit]) -> list[Visit]:
+    """Copies take twice as long. What pays both so and as it is does not hang on the model."""
+    return [v._replace(cycles=2 * v.cycles) if v.pipe in _COPY_PIPES else v for v in visits]
 
 
 class Simulation:

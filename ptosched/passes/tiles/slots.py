@@ -12,10 +12,8 @@ from dataclasses import replace
 
 from ptosched.ir.ops import Op
 from ptosched.passes.tiles.buffers import Buffer
-from ptosched.passes.tiles.simulation import Schedule, Simulation
-from ptosched.pto.pipes.pipetable import PIPES
+from ptosched.passes.tiles.simulation import Schedule, Simulation, on_a_busy_chip
 
-_COPY_PIPES = [PIPES.index(pipe) for pipe in ("MTE2", "MTE3", "FIX")]
 _USUAL_SLOTS = 2
 # Each buffer of a small loop is tried with fewer slots, but only the largest of a long one.
 _TRIED_STATEMENTS = 2_000
@@ -67,9 +65,8 @@ def choose_slots(simulation: Simulation, schedule: Schedule, most: int) -> tuple
 
 
 def _timer(simulation: Simulation, nest: Op, schedule: Schedule) -> Callable[[Slots], float]:
-    """A slot counts if it pays either as it is, or when a busy chip makes copies slower."""
     visits = list(simulation.visits([nest], schedule, {}))
-    slowed = [v._replace(cycles=2 * v.cycles) if v.pipe in _COPY_PIPES else v for v in visits]
+    slowed = on_a_busy_chip(visits)
     return lambda slots: simulation.cycles(visits, slots) + simulation.cycles(slowed, slots)
 
 
