@@ -86,8 +86,9 @@ class Bench:
             if "vecscope" not in lowered:
                 raise NotMeasuredError("it has no vector code")
             given = Kernel(Module(Source(path.name, lowered)))
-            row.before = row.after = self._cycles(given.module)
-            self._measure_ours(row, given)
+            after = self._checked_output(row, given)
+            row.before, row.after = self._cycles(given.module), self._cycles(after)
+            row.ratio_once = self._cycles(after, once=True) / self._cycles(given.module, once=True)
         except NotMeasuredError as error:
             row.left_out = str(error)
             return row
@@ -102,26 +103,24 @@ class Bench:
                 row.theirs = 0
         return row
 
-    def _measure_ours(self, row: Row, given: Kernel) -> None:
+    def _checked_output(self, row: Row, given: Kernel) -> Module:
+        """As ptoas leaves it. What is wrong with it goes to the row."""
         result = ptosched.run(given.module.source.text, ptosched.Options(sched="on", unroll=True))
         row.faults += [text.splitlines()[0] for text in result.diagnostics if "failed the" in text]
         if result.output == given.module.source.text:
-            return
+            return given.module
         try:
             after = Kernel(Module(Source(row.name, self._run_ptoas(result.output))))
         except NotMeasuredError as error:
             row.faults.append(f"of the output, {error}")
-            return
+            return given.module
         for old, new in zip(given.module.all_functions, after.module.all_functions, strict=True):
             # ptoas has written the text anew, so branches cannot be matched up and forced.
             found = compare.Reference(given, old, forces=False).find_difference(after, new)
             if found and (found.is_new or not isinstance(found, compare.NotRun)):
                 row.faults.append(compare.describe(found))
         row.faults += [f"a new finding: {kind}" for kind in _findings(after) - _findings(given)]
-        row.after = self._cycles(after.module)
-        row.ratio_once = self._cycles(after.module, once=True) / self._cycles(
-            given.module, once=True
-        )
+        return after.module
 
     def _cycles(self, module: Module, once: bool = False) -> int:
         describer, total = Describer(module, load_model("a5", MODELS)), 0
@@ -183,7 +182,7 @@ def _findings(kernel: Kernel) -> Counter[str]:
 
 def _show(row: Row) -> None:
     if row.left_out:
-        print(f"{row.name}: left out: {row.left_out}", flush=True)
+        print(f"{row.name}: left out: {row.left_out}", *row.faults, sep="; FAULT: ", flush=True)
         return
     line = f"{row.name}: {row.before} -> {row.after} cycles, x{row.after / row.before:.3f}"
     line += f" (x{row.ratio_once:.3f} with each scope once)"
