@@ -29,6 +29,7 @@ Verdict = Literal["passed", "refused", "racy", "failed"]
 
 _PTOSCHED = (sys.executable, "-m", "ptosched", "--input-format=pto", "--report=none")
 _CHECK = (*_PTOSCHED, "--check-sync", "--werror")
+_VECTOR_PASSES = "--insert-sync", "--optimize-ctrl", "--sched=on", "--unroll", "--validate-emission"
 _TARGET = re.compile(r'pto\.target_arch"?\s*=\s*"(\w+)"')
 _PLACED_TILE = re.compile(r"pto\.alloc_(?:multi_)?tile\s+addr\b")
 _TILE = re.compile(r"pto\.alloc_(?:multi_)?tile\b")
@@ -83,7 +84,7 @@ def pipelines(ptoas: str, kernel: bytes) -> Iterator[Pipeline]:
         yield Pipeline(
             "vector",
             first=(*vpto, *level, "--enable-insert-sync", *streams),
-            ours=(*_PTOSCHED, "--optimize-ctrl", "--sched=on", "--unroll", "--validate-emission"),
+            ours=(*_PTOSCHED, *_VECTOR_PASSES),
             last=(*vpto, "--vpto-scheduler=off", *streams),
             check=check,
         )

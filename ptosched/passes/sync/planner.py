@@ -47,7 +47,8 @@ def _fences(outline: Outline) -> list[Point]:
                 ends = [in_flight_after(arm, in_flight) for arm in statement.inner]
                 if isinstance(statement, Repeat) or statement.op in outline.unstructured:
                     again = [in_flight_after(arm, any(ends)) for arm in statement.inner]
-                    ends = [in_flight, *ends, *again]
+                    always_runs = isinstance(statement, Repeat) and statement.runs
+                    ends += again if always_runs else [in_flight, *again]
                 in_flight = any(ends)
         return in_flight
 

@@ -30,8 +30,8 @@ _WINDOW = 64
 _TRIPS = 3
 # The list scheduler keeps a table of cycles, so it gets a coarse clock: the longest is this long.
 _TICKS = 24
-_BUDGET_PER_VISIT = 0.008
-_WORTH_MOVING = 1.005
+_BUDGET_PER_VISIT = 0.014
+_WORTH_MOVING = 1.002
 _MODEL = Model("pipes", "", len(PIPES), dict.fromkeys(PIPES, 1), {}, {}, {}, SchedClass("unknown"))
 
 

@@ -20,8 +20,8 @@ from ptosched.passes.tiles.slots import ample_slots, choose_slots
 from ptosched.passes.tiles.statements import Statements
 
 MOST_SLOTS = 3
-_WORTH_REORDERING = 1.01
-_NEARLY_UNHINDERED = 1.01
+_WORTH_REORDERING = 1.003
+_NEARLY_UNHINDERED = 1.005
 
 
 class Version:

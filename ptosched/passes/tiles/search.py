@@ -4,6 +4,7 @@ The quick simulation proposes plans. Each is then written out, given flags and t
 other kernel, since event ids are few and real flags wait for more than the data needs.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
@@ -33,10 +34,10 @@ from ptosched.pto.syntax.module import Module, read_module
 from ptosched.pto.syntax.rewriter import Rewriter, excerpt
 from ptosched.sched.cost import Cost
 
-_LEAST_GAIN = 0.01
-_WORTH_A_REWRITE = {"redundancy": 1.01, "unroll": 1.03}
+_LEAST_GAIN = 0.005
+_WORTH_A_REWRITE = {"redundancy": 1.002, "unroll": 1.02}
 _LARGEST_UNROLLED = 256
-_SHORTFALL = 0.02
+_SHORTFALL = 0.01
 _PLANS_TIMED = 3
 # With one trip of each loop there is little to gain, and this much of a loss is let pass.
 _LOSS_IN_SHORT_RUNS = 0.01
@@ -157,7 +158,8 @@ class Search:
             promise = plan.cycles / (self.plain.as_written or 1)
             if not timed:
                 return self._is_resynchronised or promise < 1 - _LEAST_GAIN
-            reached = min(each.cost.other_cycles[0] for each in timed)
+            gains = (each.cost for each in timed if self._is_gain(each.cost))
+            reached = min(cost.other_cycles[0] for cost in (self._before, *gains))
             return (promise + _SHORTFALL) * self._before.other_cycles[0] < reached
 
         for plan in plans[: _PLANS_TIMED * self._effort]:
@@ -165,24 +167,23 @@ class Search:
                 timed.append(self._timed(plan))
         if timed and is_promising(plans[0]):
             # The flags fall short of the promise, as where each run of an inner loop drains them.
-            best = min(timed, key=lambda each: _total(each.cost))
+            best = min(timed, key=lambda each: _mean(each.cost))
             unrolled = (version for version in self._passed_over if "unroll" in version.stages)
             others = (plan for version in unrolled for plan in version.plans(self._effort))
             for plan in chain(others, best.plan.plainer()):
                 if is_promising(plan):
                     timed.append(self._timed(plan))
         better = [each for each in timed if self._is_gain(each.cost)]
-        return min(better, key=lambda each: _total(each.cost), default=None)
+        return min(better, key=lambda each: _mean(each.cost), default=None)
 
     def _is_gain(self, cost: Cost) -> bool:
         """It gains on a busy chip or on a quiet one, and loses on neither, nor in a short run."""
+        quiet, *short = cost.other_cycles
+        excused = (int(cycles * (1 - _LOSS_IN_SHORT_RUNS)) for cycles in short)
+        now = Cost(_mean(cost), other_cycles=(cost.cycles, quiet, *excused))
         before = self._before
-        quiet, short = cost.other_cycles
-        lenient = Cost(
-            _total(cost), other_cycles=(cost.cycles, quiet, int(short * (1 - _LOSS_IN_SHORT_RUNS)))
-        )
-        written = Cost(_total(before), other_cycles=(before.cycles, *before.other_cycles))
-        return lenient.beats(written, _LEAST_GAIN)
+        written = Cost(_mean(before), other_cycles=(before.cycles, *before.other_cycles))
+        return now.beats(written, _LEAST_GAIN)
 
     def _timed(self, plan: Plan) -> Timed:
         module = self._module.reread(plan.source())
@@ -203,7 +204,7 @@ class Search:
         return self._cost(self._written)
 
     def _cost(self, program: Program) -> Cost:
-        """The model's cycles; those on a quiet chip; and those with all inputs 1."""
+        """The model's cycles; those on a quiet chip; and both with all inputs 1."""
         kernel, function = program.kernel, program.function
         busy = PipeSimulator(Costs(kernel, function, self._assumed, self._model))
         quiet = PipeSimulator(self._quiet_costs(kernel, function))
@@ -211,7 +212,8 @@ class Search:
         if trace.atoms.inputs:
             ones = Inputs(given_inputs(self._written, self._assumed.arg), 1)
             short = run_on(program, ones, quick=True)
-        return Cost(busy.cycles(trace), other_cycles=(quiet.cycles(trace), busy.cycles(short)))
+        others = quiet.cycles(trace), busy.cycles(short), quiet.cycles(short)
+        return Cost(busy.cycles(trace), other_cycles=others)
 
     def _confirmed(self, best: Timed) -> Scheduled | Rejection:
         module = self._module.reread(self._without_leftovers(best.module))
@@ -248,8 +250,9 @@ class Search:
         return rewriter.source()
 
 
-def _total(cost: Cost) -> int:
-    return cost.cycles + cost.other_cycles[0]
+def _mean(cost: Cost) -> int:
+    """Of the busy chip and the quiet one, which count alike however far apart they are."""
+    return math.isqrt(cost.cycles * cost.other_cycles[0])
 
 
 def _with_flags(kernel: Kernel) -> Program:
