@@ -286,6 +286,7 @@ def test_a_notify_must_not_overtake_its_data(lines, expected):
         (["scf.for %t = %c0 to %n step %c1 {", NOTIFY, STORE, "}"], 1),
         (["scf.for %t = %c0 to %n step %c1 {", STORE, FENCE, "}", NOTIFY], 1),
         ([STORE, "scf.for %t = %c0 to %n step %c1 {", FENCE, "}", NOTIFY], 2),
+        ([STORE, "scf.for %t = %c0 to %c1 step %c1 {", FENCE, "}", NOTIFY], 1),
     ],
 )
 def test_the_inserter_drains_the_pipes_before_a_notify(lines, fences):

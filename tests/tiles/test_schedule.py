@@ -273,7 +273,7 @@ def test_the_loads_that_an_outer_loop_repeats_are_made_once(trips, start):
     body = f"""for i 0 {trips}; tload @other[i] sum
         for j 0 9; alloc a x; tload @in[j] a; tadd sum a sum; end
         tstore sum @out[i]; end"""
-    done = Scheduled(kernel(body, "a5", x=0, sum=1))
+    done = Scheduled(kernel(body, "a5", x=0, sum=1), arg={"n": 16})
     assert done.ops.startswith(start)
     assert done.ratio < 0.6
 

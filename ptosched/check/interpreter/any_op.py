@@ -79,7 +79,10 @@ class AnyOp:
         ]
         if work.loop_registers and core.registers[work.loop_registers]:
             touched = [place.anywhere() for place in touched]
-        read = [core.read(place) for use, place in zip(named, touched, strict=True) if use.reads]
+        staged, places = work.staging_tiles, zip(named, touched, strict=True)
+        read = [
+            core.read(place) for use, place in places if use.reads and use.operand not in staged
+        ]
         state = [core.registers[name] for kind, name in facts.state if kind != "write"]
         made = fingerprint(self.meaning, core.of(values[v] for v in self.scalars), *read, *state)
         if uses and facts.level != "vector":

@@ -15,6 +15,7 @@ from ptosched.pto.analysis.integers import Integers
 from ptosched.pto.memory.runs import ENDLESS
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.pipes.work import Step
+from ptosched.pto.semantics.control import Loop
 from ptosched.pto.semantics.ops import memory_operands
 from ptosched.pto.semantics.valid_shapes import Size, valid_shape_at
 from ptosched.pto.syntax.module import Module
@@ -102,6 +103,10 @@ class Costs:
             self._of_tile_steps[key] = self._of_tile_step(step)
         known = self._of_tile_steps[key]
         return self._of_pointer_step(step, accesses) if known is None else known
+
+    def trip_count(self, loop: Loop) -> int | None:
+        """With the arguments that were given."""
+        return self._integers.trip_count(loop)
 
     def _of_tile_step(self, step: Step) -> int | None:
         scratch = memory_operands(self._kernel.module, step.op).scratch

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from ptosched.ir.affine import Affine
 from ptosched.ir.ops import Op, Value
 from ptosched.ir.source import Source
+from ptosched.passes.sync.costs import Costs
 from ptosched.passes.sync.section import Change
 from ptosched.passes.tiles.buffers import Buffer, Dataflow
 from ptosched.passes.tiles.emit import Addressing
@@ -47,14 +48,15 @@ class _Slot(NamedTuple):
     step: int
 
 
-def keep_resident(flow: Dataflow) -> tuple[Source, list[Change]]:
-    keeper = _Keeper(flow)
+def keep_resident(flow: Dataflow, costs: Costs) -> tuple[Source, list[Change]]:
+    keeper = _Keeper(flow, costs)
     keeper.run()
     return keeper.addressing.source(), keeper.changes
 
 
 class _Keeper:
-    def __init__(self, flow: Dataflow) -> None:
+    def __init__(self, flow: Dataflow, costs: Costs) -> None:
+        self._costs = costs
         self._code, self._values = flow.code, TileValues(flow)
         self.addressing = Addressing(flow.code)
         self._rewriter = self.addressing.rewriter
@@ -145,7 +147,8 @@ class _Keeper:
     def _hoist(self, load: _Load) -> bool:
         code, values, inner = self._code, self._values, load.loop
         outer = loop_of(inner.op.parent) if inner else None
-        if not (inner and outer) or code.integers.trip_count(outer) in (0, 1):
+        # The first trip then starts later, so there have to be more.
+        if not (inner and outer) or (self._costs.trip_count(outer) or 0) < 2:
             return False
         computation = code.computation_of(load.op, outer, inner.counter)
         anchor, life = code.anchor(code.touches[load.op][0].operand), values.span(outer.op)

@@ -133,7 +133,7 @@ class Search:
         yield self.plain, 1
         if (leaner := self._leaner(self.plain)) is not self.plain:
             yield leaner, _WORTH_A_REWRITE["redundancy"]
-        source, changes = keep_resident(leaner.flow)
+        source, changes = keep_resident(leaner.flow, leaner.simulation.costs)
         if changes:
             yield (
                 self._version(source, changes, leaner, "redundancy"),
@@ -157,7 +157,8 @@ class Search:
         def is_promising(plan: Plan) -> bool:
             promise = plan.cycles / (self.plain.as_written or 1)
             if not timed:
-                return self._is_resynchronised or promise < 1 - _LEAST_GAIN
+                is_open = self._is_resynchronised or bool(plan.schedule.slots)
+                return is_open or promise < 1 - _LEAST_GAIN
             gains = (each.cost for each in timed if self._is_gain(each.cost))
             reached = min(cost.other_cycles[0] for cost in (self._before, *gains))
             return (promise + _SHORTFALL) * self._before.other_cycles[0] < reached

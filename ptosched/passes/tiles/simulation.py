@@ -51,6 +51,8 @@ class Visit(NamedTuple):
     uses: list[tuple[int, int, bool]]
     statement: int
     rivals: list[int]
+    is_optional: bool = False
+    """It is in a branch whose other arm does nothing."""
 
 
 def on_a_busy_chip(visits: list[Visit]) -> list[Visit]:
@@ -68,13 +70,16 @@ class Simulation:
         self._resident = {self.numbers[b]: _CELLS for b in self.buffers if b.is_resident}
         leaves = [op for op in self.code.ops if self.code.is_statement(op) and not op.regions]
         self._leaves = {op: number for number, op in enumerate(leaves)}
+        branches = (op for op in self.code.ops if branch_of(op) and self.code.is_statement(op))
+        one_armed = (op for op in branches if len(self._arms(op, None)) == 1)
+        self._optional = {inner for op in one_armed for inner in op.walk()}
         self._rivals = self._global_rivals()
         self._trips_run: dict[Op, int] = {}
         for op in self.code.of_block[self.code.body]:
             self._choose_trips(op)
 
     def trips(self, loop: Loop) -> int:
-        trips = self.code.integers.trip_count(loop)
+        trips = self.costs.trip_count(loop)
         return _ASSUMED_TRIPS if trips is None else trips
 
     def statements(self, block: Block, schedule: Schedule) -> list[Op]:
@@ -117,7 +122,7 @@ class Simulation:
         counts = self._resident | {self.numbers[buffer]: count for buffer, count in slots.items()}
         written, used, done = (defaultdict[int, float](float) for _ in range(3))
         free, ends, overlaps = [0.0] * len(PIPES), [], overlaps or {}
-        for pipe, cycles, uses, statement, rivals in visits:
+        for pipe, cycles, uses, statement, rivals, _ in visits:
             if pipe == _EVERY_PIPE or (backwards and pipe == _SCALAR):
                 time = max(free)
             else:
@@ -201,7 +206,7 @@ class Simulation:
                     trip = trips.get(loop.op, 0) if loop else 0
                     uses.append((self.numbers[buffer], trip, touch.writes))
             cycles = weight * self.costs.cycles(step)
-            yield Visit(PIPES.index(step.pipe), cycles, uses, number, rivals)
+            yield Visit(PIPES.index(step.pipe), cycles, uses, number, rivals, op in self._optional)
 
     def _choose_trips(self, nest: Op) -> None:
         """As many as keep the visits in proportion to the size of the code."""

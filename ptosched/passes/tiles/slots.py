@@ -9,6 +9,7 @@ ahead by itself, unless the scalar pipe, which issues it, is waiting. Only then 
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from statistics import geometric_mean
 
 from ptosched.ir.ops import Op
 from ptosched.passes.tiles.buffers import Buffer
@@ -19,7 +20,7 @@ _USUAL_SLOTS = 2
 _TRIED_STATEMENTS = 2_000
 _FEWEST_TRIALS = 6
 _NO_LOSS = 1.002
-_WORTH_MORE_SLOTS = 1.02
+_WORTH_MORE_SLOTS = 1.005
 _WORTH_PREFETCHING = 1.02
 
 Slots = dict[Buffer, int]
@@ -65,9 +66,12 @@ def choose_slots(simulation: Simulation, schedule: Schedule, most: int) -> tuple
 
 
 def _timer(simulation: Simulation, nest: Op, schedule: Schedule) -> Callable[[Slots], float]:
+    """The mean time: as it is, on a busy chip, and if no branch that can be skipped is taken."""
     visits = list(simulation.visits([nest], schedule, {}))
-    slowed = on_a_busy_chip(visits)
-    return lambda slots: simulation.cycles(visits, slots) + simulation.cycles(slowed, slots)
+    cases = [visits, on_a_busy_chip(visits)]
+    if 0 < len(sure := [visit for visit in visits if not visit.is_optional]) < len(visits):
+        cases.append(sure)
+    return lambda slots: geometric_mean(1 + simulation.cycles(case, slots) for case in cases)
 
 
 def _prefetchable(simulation: Simulation, buffers: list[Buffer]) -> dict[Op, Buffer]:

@@ -272,13 +272,14 @@ class Statements:
         for value in (*ins, *outs) if steps else ():
             if value not in named:
                 uses.append((steps[0].pipe, Use(value, "", writes=False, reads=False)))
+        staged = self.kernel.work(op).staging_tiles
         for pipe, use in uses:
             if use.operand is None or not self._is_tile(use.operand):
                 continue
             tiles = self.kernel.origins(use.operand)
             for tile in tiles:
                 covered = self._bytes(op, use.operand, tile, outs)
-                is_data = use.operand is not scratch
+                is_data = use.operand is not scratch and use.operand not in staged
                 replaces = len(tiles) == 1 and is_data and self._replaces(op, use, ins)
                 reads, writes = use.reads and is_data, use.writes or (use.reads and not is_data)
                 yield Touch(op, pipe, use.operand, tile, reads, writes, replaces, *covered)

@@ -57,6 +57,13 @@ class Work(NamedTuple):
     fractals: int | None = None
     """Of a product of tiles whose valid shapes are known: the 16 x 16 blocks that it computes."""
 
+    @property
+    def staging_tiles(self) -> set[Value | None]:
+        """Those that a copy goes through: a step on MTE2 fills them, and the next empties them."""
+        if [step.pipe for step in self.steps] != ["MTE2", "MTE3"]:
+            return set()
+        return {u.operand for u in self.steps[0].uses if u.space != "gm" and not u.reads}
+
 
 NO_WORK = Work()
 
