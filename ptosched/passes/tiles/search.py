@@ -34,7 +34,7 @@ from ptosched.pto.syntax.module import Module, read_module
 from ptosched.pto.syntax.rewriter import Rewriter, excerpt
 from ptosched.sched.cost import Cost
 
-_LEAST_GAIN = 0.005
+_LEAST_GAIN = 0.003
 _WORTH_A_REWRITE = {"redundancy": 1.002, "unroll": 1.02}
 _LARGEST_UNROLLED = 256
 _SHORTFALL = 0.01

@@ -69,8 +69,9 @@ def _timer(simulation: Simulation, nest: Op, schedule: Schedule) -> Callable[[Sl
     """The mean time: as it is, on a busy chip, and if no branch that can be skipped is taken."""
     visits = list(simulation.visits([nest], schedule, {}))
     cases = [visits, on_a_busy_chip(visits)]
-    if 0 < len(sure := [visit for visit in visits if not visit.is_optional]) < len(visits):
-        cases.append(sure)
+    if any(visit.is_optional for visit in visits):
+        # The flags of an arm that is skipped are still waited for.
+        cases.append([v._replace(cycles=0) if v.is_optional else v for v in visits])
     return lambda slots: geometric_mean(1 + simulation.cycles(case, slots) for case in cases)
 
 

@@ -13,7 +13,7 @@ from ptosched.pto.pipes import pipetable
 
 _FAR_APART = 1 << 20
 # The rest is left for rotating slots.
-_SHARE_OF_ROOM = 0.9
+_SHARE_OF_ROOM = 0.95
 
 
 class TileValues:

@@ -16,7 +16,7 @@ from ptosched.pto.syntax.rewriter import Builder, Operand, Rewriter
 
 _MOST_TRIPS = 8
 # A core's instruction cache is small, so the code may grow by only so many statements.
-_MOST_STATEMENTS = 64
+_MOST_STATEMENTS = 96
 
 
 def unroll_short_loops(code: Statements) -> tuple[Source, list[Change]]:
