@@ -124,6 +124,14 @@ def test_no_tile_moves_onto_the_slots_of_a_fifo():
     assert [change["address"] for change in done.changes("move")] == [49152]
 
 
+@pytest.mark.parametrize(("place", "addresses"), [("false, base = 16384", [49152]), ("true", [])])
+def test_no_tile_moves_onto_a_reserved_buffer(place, addresses):
+    where = f"size = 32768, location = #pto.address_space<vec>, auto = {place}"
+    reserve = f'%ring = pto.reserve_buffer {{name = "ring", {where}}} -> i32; '
+    done = Scheduled(kernel(reserve + TWICE, a=0, b=0))
+    assert [change["address"] for change in done.changes("move")] == addresses
+
+
 def test_a_value_that_a_loop_carries_gets_no_second_slot():
     body = "tload @in[0] a; for i 0 n; tstore a @out[i]; tload @in[i] a; end"
     assert not Scheduled(kernel(body, a=0)).changes("rotate")

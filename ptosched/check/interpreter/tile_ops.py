@@ -12,7 +12,7 @@ from ptosched.ir.ops import Op, Value
 from ptosched.pto.memory import views
 from ptosched.pto.memory.cube import SCALE_SHIFT
 from ptosched.pto.pipes import pipetable
-from ptosched.pto.pipes.fifos import FREES, POPS, RINGS, rings_of
+from ptosched.pto.pipes.fifos import FREES, POPS, RESERVE, RINGS, reserved_by
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.pipes.pipetable import ALL
 from ptosched.pto.semantics.ops import allocation_of
@@ -179,10 +179,10 @@ class TileOp(AnyOp):
         else:
             self.define(core, values, memory.digest([(start, start + size)]))
 
-    def make_fifo(self, core: Core, values: Values) -> None:
-        for ring in rings_of(self.module, self.op):
-            start = self.number(values, ring.start)
-            core.rings.append((ring.space, start, start + ring.size))
+    def reserve(self, core: Core, values: Values) -> None:
+        for space, start, size in reserved_by(self.module, self.op):
+            first = self.number(values, start) if isinstance(start, Value) else start or 0
+            core.rings.append((space, first, first + size))
         self.other_op(core, values)
 
     def pop_or_free(self, core: Core, values: Values) -> None:
@@ -241,7 +241,7 @@ BY_NAME: dict[str, Callable[[TileOp, Core, Values], None]] = {
     "pto.tsetval": TileOp.element,
     "pto.castptr": TileOp.address,
     "pto.ptrtoint": TileOp.address,
-    **dict.fromkeys(RINGS, TileOp.make_fifo),
+    **dict.fromkeys((*RINGS, RESERVE), TileOp.reserve),
     **dict.fromkeys((*POPS, *FREES), TileOp.pop_or_free),
     **{
         f"pto.{kind}_array_{verb}": TileOp.array

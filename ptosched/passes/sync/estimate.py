@@ -21,13 +21,13 @@ from ptosched.check.sync.run.trace import (
     TripStart,
     shared_bytes,
 )
-from ptosched.ir.ops import Op
+from ptosched.ir.ops import Op, Value
 from ptosched.passes.sync.costs import Assumptions, Costs
 from ptosched.passes.sync.section import Estimate, Limit, MemoryUse, PipeLoad, Signalling, Slot
 from ptosched.passes.sync.timing import FlagClock, Moment, SkippedTrips, assume_inputs, run_on
 from ptosched.pto.memory.runs import ENDLESS, covered
 from ptosched.pto.pipes import pipetable
-from ptosched.pto.pipes.fifos import RINGS, rings_of
+from ptosched.pto.pipes.fifos import reserved_by
 from ptosched.pto.pipes.pipetable import PIPES
 
 _MAX_SLOTS = 20_000
@@ -189,10 +189,10 @@ class _Timer:
                 if buffer is None and 0 <= touched.start < touched.end < ENDLESS:
                     spans[space].append((touched.start, touched.end))
         for op in self._program.ops:
-            for ring in rings_of(self._module, op) if op.name in RINGS else ():
-                start = kernel.constants.constant(ring.start)
-                if start is not None and ring.space in spans:
-                    spans[ring.space].append((start, start + ring.size))
+            for space, start, size in reserved_by(self._module, op):
+                first = kernel.constants.constant(start) if isinstance(start, Value) else start
+                if first is not None and space in spans:
+                    spans[space].append((first, first + size))
         target = kernel.target(self._program.function)
         rooms = {space: pipetable.room(target, space) for space in spans}
         return [

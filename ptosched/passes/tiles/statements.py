@@ -16,7 +16,7 @@ from ptosched.pto.analysis.pointers import Addresses
 from ptosched.pto.memory import runs
 from ptosched.pto.memory.regions import MemoryRegion, Use
 from ptosched.pto.pipes.cores import SECTIONS
-from ptosched.pto.pipes.fifos import RINGS, rings_of
+from ptosched.pto.pipes.fifos import reserved_by
 from ptosched.pto.pipes.kernel import Kernel
 from ptosched.pto.pipes.pipetable import ALL
 from ptosched.pto.semantics.control import Loop, branch_of, loop_of
@@ -216,12 +216,12 @@ class Statements:
 
     def _rings(self) -> list[tuple[str, Span]]:
         rings = []
-        for op in (op for op in self.ops if op.name in RINGS):
-            for ring in rings_of(self.module, op):
-                start = self.integers.constant(ring.start)
-                if start is None:
-                    raise ObstacleError(self.module, op, "has slots whose address is not known")
-                rings.append((ring.space, (start, start + ring.size)))
+        for op in self.ops:
+            for space, start, size in reserved_by(self.module, op):
+                first = self.integers.constant(start) if isinstance(start, Value) else start
+                if first is None:
+                    raise ObstacleError(self.module, op, "takes bytes whose address is not known")
+                rings.append((space, (first, first + size)))
         return rings
 
     def _read(self, block: Block) -> None:

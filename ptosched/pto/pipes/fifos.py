@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ptosched.ir.ops import Block, Op, Value
 from ptosched.pto.pipes.pipetable import Core, Target
 from ptosched.pto.semantics.handles import handle_of
+from ptosched.pto.syntax import spelling
 from ptosched.pto.syntax.module import Module
 
 ALLOCS = ("pto.talloc", "pto.talloc_to_aic", "pto.talloc_to_aiv")
@@ -20,6 +21,8 @@ FREES = ("pto.tfree", "pto.tfree_from_aic", "pto.tfree_from_aiv")
 _FRONT_END_FIFOS = ("pto.aic_initialize_pipe", "pto.aiv_initialize_pipe")
 RINGS = (*_FRONT_END_FIFOS, "pto.initialize_l2l_pipe", "pto.initialize_l2g2l_pipe")
 _USERS = frozenset([*ALLOCS, *PUSHES, *POPS, *FREES])
+RESERVE = "pto.reserve_buffer"
+_RESERVATIONS = (RESERVE, "pto.import_reserved_buffer")
 _MAX_QUEUES = 64
 
 Queue = tuple[Value, ...]
@@ -55,6 +58,24 @@ def rings_of(module: Module, op: Op) -> list[Ring]:
         starts = starts[-1:]
     pairs = zip(spaces, starts, strict=False)
     return [Ring(space, start, size * _slots(module, op)) for space, start in pairs]
+
+
+class Reserved(NamedTuple):
+    """Bytes of this core's memory that no tile may have. `start` is None until ptoas picks one."""
+
+    space: str
+    start: int | Value | None
+    size: int
+
+
+def reserved_by(module: Module, op: Op) -> list[Reserved]:
+    """A ring in a buffer that one of the cores has reserved counts with that buffer."""
+    if op.name == RESERVE:
+        space = spelling.memory_space(spelling.keyword_of(module.attribute(op, "location") or ""))
+        start, size = (integer_attribute(module, op, key) for key in ("base", "size"))
+        return [Reserved(space, start, size or 0)]
+    rings = rings_of(module, op) if op.name in RINGS else []
+    return [Reserved(*r) for r in rings if not (r.start.op and r.start.op.name in _RESERVATIONS)]
 
 
 def direction_bit(consumer: Core) -> int:
