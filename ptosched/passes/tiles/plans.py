@@ -1,5 +1,6 @@
 """The schedules that are worth writing out for one version of a function, and what they change."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -104,6 +105,17 @@ class Plan(NamedTuple):
         if ordered.order:
             options.insert(1, (Schedule(), min(most, 2)))
         return filter(None, (self.version.plan(*option) for option in options))
+
+    def roomier(self) -> "Plan | None":
+        """With a second slot for every buffer that can have one, as real flags may need it."""
+        simulation, slots = self.version.simulation, self.schedule.slots
+        if slots.keys() == simulation.rotations.keys():
+            return None
+        wanted = replace(self.schedule, slots=ample_slots(simulation, 2) | slots, addresses={})
+        placement = place(simulation, wanted, dict.fromkeys(slots, math.inf))
+        if placement is None or placement.schedule.slots.keys() <= slots.keys():
+            return None
+        return Plan(self.version, placement.schedule, placement.cycles, self.cramped)
 
     def changes(self) -> list[Change]:
         schedule, code = self.schedule, self.version.code

@@ -37,6 +37,7 @@ from ptosched.sched.cost import Cost
 _LEAST_GAIN = 0.003
 _WORTH_A_REWRITE = {"redundancy": 1.002, "unroll": 1.02}
 _LARGEST_UNROLLED = 256
+_NEARLY_BOUND = 1.06
 _SHORTFALL = 0.01
 _PLANS_TIMED = 3
 # With one trip of each loop there is little to gain, and this much of a loss is let pass.
@@ -175,7 +176,25 @@ class Search:
                 if is_promising(plan):
                     timed.append(self._timed(plan))
         better = [each for each in timed if self._is_gain(each.cost)]
-        return min(better, key=lambda each: _mean(each.cost), default=None)
+        found = min(better, key=lambda each: _mean(each.cost), default=None)
+        return self._with_more_slots(found, plans[0]) if plans else None
+
+    def _with_more_slots(self, found: Timed | None, likeliest: Plan) -> Timed | None:
+        """The quick simulation may have missed a stall, so they are tried where pipes are idle."""
+        plan = found.plan if found else likeliest
+        if not plan.version.simulation.rotations:
+            return found
+        reached = found.cost if found else self._before
+        if reached.other_cycles[0] < _NEARLY_BOUND * self._bound:
+            return found
+        more = self._timed(roomier) if (roomier := plan.roomier()) else None
+        if (
+            more
+            and self._is_gain(more.cost)
+            and _mean(more.cost) * (1 + _LEAST_GAIN) < _mean(reached)
+        ):
+            return more
+        return found
 
     def _is_gain(self, cost: Cost) -> bool:
         """It gains on a busy chip or on a quiet one, and loses on neither, nor in a short run."""
@@ -203,6 +222,13 @@ class Search:
     @cached_property
     def _before(self) -> Cost:
         return self._cost(self._written)
+
+    @cached_property
+    def _bound(self) -> int:
+        """The busiest pipe of the function as it is written, on a quiet chip."""
+        quiet = PipeSimulator(self._quiet_costs(self._written.kernel, self._written.function))
+        quiet.cycles(run_on(self._written, self._inputs, quick=True))
+        return quiet.bound().cycles
 
     def _cost(self, program: Program) -> Cost:
         """The model's cycles; those on a quiet chip; and both with all inputs 1."""
