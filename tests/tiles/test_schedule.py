@@ -22,8 +22,9 @@ def is_sound(text):
 @pytest.mark.parametrize("trips", ["64", "n"])
 def test_a_loop_gets_rotating_slots(trips, target):
     done = Scheduled(kernel(COPY.format(trips), target, a=0))
-    assert [(c["name"], c["slots"]) for c in done.changes("rotate")] == [("%a", 2)]
-    assert done.ratio < 0.62
+    # One slot each for the load, the op in place and the store.
+    assert [(c["name"], c["slots"]) for c in done.changes("rotate")] == [("%a", 3)]
+    assert done.ratio < 0.56
     assert is_sound(done.output)
 
 
