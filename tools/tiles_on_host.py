@@ -49,9 +49,11 @@ def build(versions: dict[str, str], name: str, arch: str, program: Path) -> bool
 
 
 def written(program: Path, version: str, number: str) -> str | None:
+    # A kernel that only just finished as written must not fail for a slower moment.
+    seconds = _SECONDS if version == "before" else 3 * _SECONDS
     try:
         done = subprocess.run(
-            [program, version, number], capture_output=True, text=True, timeout=_SECONDS
+            [program, version, number], capture_output=True, text=True, timeout=seconds
         )
     except subprocess.TimeoutExpired:
         return None
@@ -81,7 +83,10 @@ def compare(path: Path, program: Path) -> tuple[str, str]:
     if all(was.startswith("0 bytes") for was in runs.values()):
         return "skipped", "it writes nothing, or stops, as written"
     for number, was in runs.items():
-        if (now := written(program, "after", number)) != was:
+        now = written(program, "after", number)
+        if now is None:
+            return "failed", f"with its integers {number}, it crashed or did not finish"
+        if now != was:
             return "failed", f"with its integers {number}, it wrote {now}, not {was}"
     kinds = sorted(set(re.findall(r"change=(\w+)", result.report("text"))))
     return "same", ", ".join(kinds)
