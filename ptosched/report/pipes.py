@@ -24,7 +24,7 @@ from ptosched.passes.sync.section import (
 )
 from ptosched.report.graphviz import Box, Digraph, Link
 from ptosched.report.perfetto import Arrow, Slice, Timeline
-from ptosched.report.views import Views, plain_table
+from ptosched.report.views import Views, counted, plain_table
 
 # For a terminal.
 
@@ -529,10 +529,6 @@ def op_at(op: OpAt) -> str:
 
 def listed(numbers: list[int]) -> str:
     return ",".join(map(str, numbers))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def reason(flag: FlagUse) -> str:

@@ -193,12 +193,8 @@ _INTEGER = {
 }
 
 
-class _Machine:
-    """Vectors and masks are hashes of how they were made. Memory is in words of four bytes."""
-
-    def __init__(self, module):
-        self.module, self.values, self.memory, self.seen = module, {}, {}, []
-        self.squeezed = None
+class BlockRunner:
+    """Runs the ops of a block in order. A machine supplies `values` and `op`."""
 
     def block(self, block, arguments):
         self.values.update(zip(block.arguments, arguments, strict=True))
@@ -208,6 +204,14 @@ class _Machine:
                 return operands
             self.values.update(zip(op.results, self.op(op, operands), strict=False))
         return []
+
+
+class _Machine(BlockRunner):
+    """Vectors and masks are hashes of how they were made. Memory is in words of four bytes."""
+
+    def __init__(self, module):
+        self.module, self.values, self.memory, self.seen = module, {}, {}, []
+        self.squeezed = None
 
     def op(self, op, operands):
         dialect, name = op.name.split(".")

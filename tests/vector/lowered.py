@@ -3,6 +3,8 @@
 import re
 from random import Random
 
+from vector.kernels import BlockRunner
+
 from ptosched.ir.source import Source
 from ptosched.pto.syntax.module import Module
 
@@ -144,20 +146,11 @@ def random_kernel(seed):
     return shapes[0].kernel(*scopes, result=last)
 
 
-class _Machine:
+class _Machine(BlockRunner):
     """Lanes are words of four bytes, and a word is a hash of how it was made."""
 
     def __init__(self, module):
         self.module, self.values, self.memory, self.stored = module, {}, {}, []
-
-    def block(self, block, arguments):
-        self.values.update(zip(block.arguments, arguments, strict=True))
-        for op in block.ops:
-            operands = [self.values[value] for value in op.operands]
-            if op.name in ("scf.yield", "func.return"):
-                return operands
-            self.values.update(zip(op.results, self.op(op, operands), strict=False))
-        return []
 
     def op(self, op, x):
         name, header = op.name.partition(".")[2], self.module.shape(op)
